@@ -1,0 +1,3 @@
+//! Servers and clients for the Model Context Protocol.
+
+pub mod model;
