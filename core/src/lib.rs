@@ -1,1 +1,42 @@
-//! The core of mcpwire.
+//! The core of mcpwire: bytes in, bytes out, with no I/O, clock or runtime.
+//!
+//! | Step | Start at |
+//! |---|---|
+//! | Cut a stream into messages | [`framing`] |
+//! | Validate a message and view it | [`Frame`], [`Message`], [`Json`] |
+//! | Route it | [`protocol::Method`], or a [`MethodTable`] of your own |
+//! | Apply MCP's rules | [`protocol`] |
+//! | Write a message, or change one in passing | [`mod@write`] |
+//!
+//! Framing, viewing, routing, splicing and writing allocate nothing once their buffers are warm. The crate
+//! is `no_std` with `alloc`. Its default feature `std` chooses vector instructions at run time.
+
+#![no_std]
+
+extern crate alloc;
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+#[forbid(unsafe_code)]
+mod dispatch;
+#[forbid(unsafe_code)]
+pub mod framing;
+#[forbid(unsafe_code)]
+mod json;
+#[forbid(unsafe_code)]
+mod message;
+#[forbid(unsafe_code)]
+pub mod protocol;
+#[forbid(unsafe_code)]
+mod scan;
+mod simd;
+#[forbid(unsafe_code)]
+pub mod write;
+
+pub use dispatch::MethodTable;
+pub use json::{Elements, Json, Kind, Member, Members, Text};
+pub use message::{
+    Failure, Flaw, Frame, Id, Invalid, Message, Meta, Notification, Params, Request, Response,
+};
+pub use scan::{Fault, Scanner, SyntaxError};
+pub use simd::Backend;

@@ -1,0 +1,135 @@
+//! Finds which bytes belong to strings, and checks their escapes.
+
+use super::{Fault, SyntaxError};
+use crate::simd::{BLOCK, ByteSet, Lanes};
+
+/// What the strings of one block hand to the next.
+#[derive(Default)]
+pub(super) struct Strings {
+    /// All ones while a string is open.
+    open: u64,
+    /// 1 if the next byte is escaped.
+    escape: u64,
+    /// The bytes that must be the hexadecimal digits of a `\u`.
+    hex_due: u64,
+}
+
+/// The strings of one block.
+pub(super) struct Quoted {
+    /// The opening quotes.
+    pub(super) starts: u64,
+    /// Every byte of a string, with both quotes.
+    pub(super) whole: u64,
+}
+
+impl Strings {
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
+        self.open != 0
+    }
+
+    /// Validates a block's strings and finds them. `None` means that the whole block lies inside one.
+    #[inline(always)]
+    pub(super) fn check<L: Lanes>(
+        &mut self,
+        lanes: L,
+        block: L::Block,
+        base: usize,
+    ) -> Result<Option<Quoted>, SyntaxError> {
+        let mut quotes = lanes.equal(block, b'"');
+        let backslashes = lanes.equal(block, b'\\');
+        let controls = lanes.between(block, 0, 0x1f);
+        if backslashes | self.escape | self.hex_due != 0 {
+            let escaped = self.escaped(backslashes);
+            SyntaxError::check(self.bad_escapes(lanes, block, escaped), Fault::Escape, base)?;
+            quotes &= !escaped;
+        }
+        if quotes == 0 && self.is_open() {
+            SyntaxError::check(controls, Fault::Control, base)?;
+            return Ok(None);
+        }
+        let quoted = self.pair(lanes, quotes);
+        SyntaxError::check(controls & quoted.whole, Fault::Control, base)?;
+        Ok(Some(quoted))
+    }
+
+    /// Runs over the blocks of a long string from `base` on, and returns where the first other block is.
+    #[inline(always)]
+    pub(super) fn skip_body<L: Lanes>(
+        &mut self,
+        lanes: L,
+        text: &[u8],
+        mut base: usize,
+        all_bits: &mut L::Block,
+    ) -> Result<usize, SyntaxError> {
+        let mut blocks = text.get(base..).unwrap_or_default().as_chunks().0.iter();
+        // Plain text such as base64 gets the cheapest test. From its first escape on, a string is likely
+        // to have more, and a loop that does not ask whether a block has any is the faster one.
+        if self.escape | self.hex_due == 0 {
+            while let Some(bytes) = blocks.as_slice().first() {
+                let block = lanes.load(bytes);
+                if lanes.unquotable(block) != 0 {
+                    break;
+                }
+                *all_bits = lanes.or(*all_bits, block);
+                base += BLOCK;
+                blocks.next();
+            }
+        }
+        for bytes in blocks {
+            let block = lanes.load(bytes);
+            let carried = self.escape;
+            let escaped = self.escaped(lanes.equal(block, b'\\'));
+            if lanes.equal(block, b'"') & !escaped | lanes.between(block, 0, 0x1f) != 0 {
+                self.escape = carried;
+                break;
+            }
+            SyntaxError::check(self.bad_escapes(lanes, block, escaped), Fault::Escape, base)?;
+            *all_bits = lanes.or(*all_bits, block);
+            base += BLOCK;
+        }
+        Ok(base)
+    }
+
+    /// Finds the strings of a block that is known to be valid.
+    #[inline(always)]
+    pub(super) fn find<L: Lanes>(&mut self, lanes: L, block: L::Block) -> Quoted {
+        let escaped = self.escaped(lanes.equal(block, b'\\'));
+        self.pair(lanes, lanes.equal(block, b'"') & !escaped)
+    }
+
+    #[inline(always)]
+    fn pair<L: Lanes>(&mut self, lanes: L, quotes: u64) -> Quoted {
+        let inside = lanes.running_parity(quotes) ^ self.open;
+        self.open = ((inside as i64) >> 63) as u64;
+        Quoted { starts: quotes & inside, whole: quotes | inside }
+    }
+
+    /// The bytes that follow an odd run of backslashes, by the subtraction that simdjson describes: a
+    /// borrow runs through each run, and the parity of where it began decides what it leaves behind.
+    #[inline(always)]
+    fn escaped(&mut self, backslashes: u64) -> u64 {
+        const ODD: u64 = 0xAAAA_AAAA_AAAA_AAAA;
+        let live = backslashes & !self.escape;
+        let marks = (live << 1 | ODD).wrapping_sub(live) ^ ODD;
+        let escaped = marks ^ (backslashes | self.escape);
+        self.escape = (marks & backslashes) >> 63;
+        escaped
+    }
+
+    #[inline(always)]
+    fn bad_escapes<L: Lanes>(&mut self, lanes: L, block: L::Block, escaped: u64) -> u64 {
+        let rare = escaped & !lanes.among(block, &COMMON_ESCAPES);
+        if rare | self.hex_due == 0 {
+            return 0;
+        }
+        let unicode = rare & lanes.equal(block, b'u');
+        let due = self.hex_due | unicode << 1 | unicode << 2 | unicode << 3 | unicode << 4;
+        self.hex_due = unicode >> 63 | unicode >> 62 | unicode >> 61 | unicode >> 60;
+        let lower = lanes.or(block, lanes.splat(0x20));
+        let hex = lanes.between(block, b'0', b'9') | lanes.between(lower, b'a', b'f');
+        rare & !(unicode | lanes.equal(block, b'r') | lanes.equal(block, b'b')) | due & !hex
+    }
+}
+
+const COMMON_ESCAPES: ByteSet = ByteSet::new(b"\"\\/fnt");
