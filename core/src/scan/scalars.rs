@@ -53,7 +53,7 @@ impl Scalars {
 fn starts_with_scalar(text: &[u8]) -> bool {
     let rest = match text.first_chunk() {
         Some(word) if word == b"true" || word == b"null" => Some(&text[4..]),
-        Some(word) if word == b"fals" => text[4..].strip_prefix(b"e"),
+        Some(b"fals") => text[4..].strip_prefix(b"e"),
         _ => after_number(text),
     };
     rest.is_some_and(|rest| {
