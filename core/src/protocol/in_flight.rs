@@ -20,6 +20,7 @@ pub struct Ticket(Key, u64);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
+    None,
     Integer(i128),
     Text(Box<str>),
     OtherNumber(Box<str>),
@@ -37,10 +38,10 @@ impl Key {
 }
 
 impl<T> InFlight<T> {
-    /// Records a call.
-    pub fn begin(&mut self, id: Id<'_>, value: T) -> Ticket {
+    /// Records a call. One without an id, such as a whole batch, cannot be cancelled by the sender.
+    pub fn begin<'a>(&mut self, id: impl Into<Option<Id<'a>>>, value: T) -> Ticket {
         self.issued += 1;
-        let ticket = Ticket(Key::new(id), self.issued);
+        let ticket = Ticket(id.into().map_or(Key::None, Key::new), self.issued);
         self.calls.insert(ticket.clone(), value);
         ticket
     }
@@ -61,6 +62,11 @@ impl<T> InFlight<T> {
         self.calls
             .extract_if(Ticket(key.clone(), 0)..=Ticket(key, u64::MAX), |_, _| true)
             .map(|(_, value)| value)
+    }
+
+    /// The values of the unanswered calls.
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.calls.values()
     }
 
     /// Ends every call.

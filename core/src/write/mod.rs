@@ -69,6 +69,12 @@ pub fn one_line(out: &mut Vec<u8>, json: &[u8]) {
     out.extend_from_slice(&json[start..]);
 }
 
+/// Whether [`one_line`] would change `json`.
+#[inline]
+pub fn has_line_break(json: &[u8]) -> bool {
+    memchr::memchr2(b'\n', b'\r', json).is_some()
+}
+
 /// Appends a request. `id` writes its id, and `params` fills its parameters.
 pub fn request(
     out: &mut Vec<u8>,

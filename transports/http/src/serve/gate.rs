@@ -1,0 +1,101 @@
+//! Who gets in: the Host and Origin checks against DNS rebinding, CORS, and authentication.
+
+use std::net::IpAddr;
+
+use http::header::{self, HeaderValue};
+use http::{HeaderMap, Response, StatusCode, Uri};
+use mcpwire_core::protocol::RpcError;
+use mcpwire_service::{Authenticate, Denial, Principal};
+
+use super::head::Head;
+use super::respond::Refusal;
+use super::{HttpOptions, ResponseBody};
+
+#[inline]
+pub(super) fn check_address(options: &HttpOptions, head: &Head<'_>, uri: &Uri) -> Result<(), Refusal> {
+    if let Some(name) = head.repeated {
+        return Err(Refusal::new(StatusCode::BAD_REQUEST, format!("The header {name} has two values")));
+    }
+    let forbid = |what: &str, value: &[u8], setting: &str| {
+        let value = RpcError::quote(&String::from_utf8_lossy(value));
+        Err(Refusal::new(StatusCode::FORBIDDEN, format!("The {what} {value} is not allowed ({setting})")))
+    };
+    let host = uri.authority().map(|authority| authority.as_str().as_bytes()).or(head.host);
+    if let Some(host) = host.filter(|host| !str::from_utf8(host).is_ok_and(|host| allows_host(options, host)))
+    {
+        return forbid("host", host, "allow_host");
+    }
+    match head.origin {
+        Some(origin) if !origin.to_str().is_ok_and(|origin| allows_origin(options, origin)) => {
+            forbid("origin", origin.as_bytes(), "allow_origin")
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) async fn authenticate(
+    authenticator: &dyn Authenticate,
+    header: Option<&[u8]>,
+) -> Result<Principal, Refusal> {
+    let challenge = |message: &str, challenge| {
+        Refusal::new(StatusCode::UNAUTHORIZED, message)
+            .with(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge))
+    };
+    let token = header.and_then(|header| str::from_utf8(header).ok()?.split_once(' '));
+    let Some((_, token)) = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+        return Err(challenge("Send a token as \"Authorization: Bearer TOKEN\"", "Bearer"));
+    };
+    authenticator.authenticate(token.trim()).await.map_err(|denial| match denial {
+        Denial::InvalidToken => challenge("The token is not valid", "Bearer error=\"invalid_token\""),
+        _ => Refusal::busy("The token cannot be checked now"),
+    })
+}
+
+/// The answer to a browser's question before its first real request.
+pub(super) fn preflight(asked: &HeaderMap) -> Response<ResponseBody> {
+    let mut response = super::respond::empty(StatusCode::NO_CONTENT);
+    let headers = response.headers_mut();
+    headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
+    headers.insert(header::ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("7200"));
+    // Tools choose their own `Mcp-Param-*` names, so no fixed list would do.
+    if let Some(names) = asked.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
+    }
+    response
+}
+
+/// Lets the pages of an admitted origin read a response.
+pub(super) fn share_with(origin: HeaderValue, headers: &mut HeaderMap) {
+    let exposed = HeaderValue::from_static("mcp-session-id, www-authenticate, retry-after");
+    headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
+    headers.insert(header::VARY, HeaderValue::from_static("origin"));
+}
+
+#[inline]
+fn allows_host(options: &HttpOptions, authority: &str) -> bool {
+    let host = without_port(authority);
+    is_loopback(host)
+        || options.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host))
+        || options.hosts.is_empty() && options.faces_network()
+}
+
+fn allows_origin(options: &HttpOptions, origin: &str) -> bool {
+    let authority = origin.strip_prefix("http://").or_else(|| origin.strip_prefix("https://"));
+    authority.is_some_and(|authority| is_loopback(without_port(authority)))
+        || options.origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
+}
+
+#[inline]
+fn is_loopback(host: &str) -> bool {
+    let address = || host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
+    host == "127.0.0.1"
+        || host.eq_ignore_ascii_case("localhost")
+        || address().is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+#[inline]
+pub(super) fn without_port(authority: &str) -> &str {
+    let digits = authority.bytes().rev().take_while(u8::is_ascii_digit).count();
+    authority[..authority.len() - digits].strip_suffix(':').unwrap_or(authority)
+}

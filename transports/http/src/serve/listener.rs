@@ -1,0 +1,203 @@
+//! An HTTP server for one endpoint.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{self, HeaderValue};
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs};
+use tokio::task::{self, AbortHandle, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::endpoint::Shared;
+use super::respond::Refusal;
+use super::watch::{Activity, Counting, Watch};
+use super::{Endpoint, ResponseBody};
+
+/// A bound socket that serves an [`Endpoint`] over HTTP/1.1 and HTTP/2.
+#[derive(Debug)]
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    endpoint: Endpoint,
+}
+
+impl Listener {
+    /// Binds to `address`. Beyond loopback, that needs [`authenticate`](crate::HttpOptions::authenticate)
+    /// or [`allow_anonymous`](crate::HttpOptions::allow_anonymous).
+    pub async fn bind(address: impl ToSocketAddrs, endpoint: Endpoint) -> io::Result<Self> {
+        // Clients try both of `localhost`'s addresses, or only the IPv4 one.
+        let address = tokio::net::lookup_host(address).await?.min_by_key(SocketAddr::is_ipv6);
+        let address =
+            address.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "the host has no address"))?;
+        if !address.ip().to_canonical().is_loopback() && !endpoint.0.options.faces_network() {
+            let message = format!(
+                "{address} can be reached from other machines, and nothing authenticates callers: \
+                 bind to 127.0.0.1, set up authentication, or allow anonymous callers"
+            );
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
+        }
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket
+            .bind(address)
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot bind to {address}: {error}")))?;
+        Ok(Self { address: socket.local_addr()?, socket: socket.listen(BACKLOG)?, endpoint })
+    }
+
+    /// The address that it is bound to, with the port that the system chose if that was 0.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The endpoint's URL.
+    pub fn url(&self) -> String {
+        format!("http://{}{}", self.address, path(&self.endpoint.0))
+    }
+
+    /// Serves until `shutdown` is ready, then [drains](Endpoint::drain) and returns.
+    pub async fn serve(self, shutdown: impl Future<Output = ()>) {
+        let Self { socket, endpoint, .. } = self;
+        let limits = endpoint.0.options.limits;
+        let mut connections = Connections::new(endpoint.clone());
+        let period = limits.header_timeout.min(limits.write_timeout) / 10;
+        let mut inspection =
+            tokio::time::interval(period.clamp(Duration::from_millis(10), Duration::from_secs(1)));
+        inspection.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut shutdown = pin!(shutdown);
+        loop {
+            tokio::select! {
+                () = &mut shutdown => break,
+                Some(()) = connections.reap() => {}
+                _ = inspection.tick() => connections.end_overdue(),
+                accepted = socket.accept() => match accepted {
+                    Ok((stream, _)) => connections.add(stream),
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                    // Out of descriptors, most likely. Trying again at once would only spin.
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a connection");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                },
+            }
+        }
+        drop(socket);
+        connections.close_all().await;
+    }
+}
+
+struct Connections {
+    endpoint: Endpoint,
+    protocol: Arc<auto::Builder<TokioExecutor>>,
+    tasks: JoinSet<()>,
+    watches: HashMap<task::Id, (Watch, AbortHandle)>,
+}
+
+impl Connections {
+    fn new(endpoint: Endpoint) -> Self {
+        let mut protocol = auto::Builder::new(TokioExecutor::new());
+        let streams = u32::try_from(endpoint.0.limits().max_in_flight).unwrap_or(u32::MAX);
+        protocol.http2().max_concurrent_streams(streams);
+        Self { endpoint, protocol: Arc::new(protocol), tasks: JoinSet::new(), watches: HashMap::new() }
+    }
+
+    fn add(&mut self, socket: TcpStream) {
+        let excess = (self.tasks.len() + 1).saturating_sub(self.endpoint.0.options.limits.max_connections);
+        if excess > MOST_TURNED_AWAY {
+            return;
+        }
+        _ = socket.set_nodelay(true);
+        let activity = Arc::<Activity>::default();
+        let socket = TokioIo::new(Counting { socket, activity: activity.clone() });
+        let (shared, requests) = (self.endpoint.0.clone(), activity.clone());
+        let service = hyper::service::service_fn(move |request| {
+            respond(shared.clone(), requests.begin_request(), request, excess > 0)
+        });
+        let (protocol, closing) = (self.protocol.clone(), activity.clone());
+        let watch = Watch::new(activity);
+        let task = self.tasks.spawn(async move {
+            let (mut connection, mut told) = (pin!(protocol.serve_connection(socket, service)), false);
+            let served = poll_fn(|cx| {
+                if !told && closing.is_closing(cx) {
+                    told = true;
+                    connection.as_mut().graceful_shutdown();
+                }
+                connection.as_mut().poll(cx)
+            });
+            if let Err(error) = served.await {
+                tracing::debug!(%error, "a connection failed");
+            }
+        });
+        self.watches.insert(task.id(), (watch, task));
+    }
+
+    /// Waits for a connection to end. `None` if there is none.
+    async fn reap(&mut self) -> Option<()> {
+        let ended = self.tasks.join_next_with_id().await?;
+        self.watches.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+        Some(())
+    }
+
+    fn end_overdue(&mut self) {
+        let (now, limits) = (Instant::now(), &self.endpoint.0.options.limits);
+        for (watch, task) in self.watches.values_mut() {
+            if watch.is_overdue(now, limits) {
+                task.abort();
+            }
+        }
+        self.watches.shrink_to(2 * self.watches.len());
+    }
+
+    async fn close_all(mut self) {
+        self.watches.values().for_each(|(watch, _)| watch.activity.close());
+        let deadline = Instant::now() + self.endpoint.0.limits().drain_at_shutdown + LAST_WRITES;
+        self.endpoint.drain().await;
+        // A connection that never completed a request would not end by itself.
+        while Instant::now() < deadline && !self.watches.values().all(|(watch, _)| watch.is_idle()) {
+            _ = tokio::time::timeout(Duration::from_millis(10), async {
+                while self.reap().await.is_some() {}
+            })
+            .await;
+        }
+        _ = tokio::time::timeout(Duration::from_millis(100), async { while self.reap().await.is_some() {} })
+            .await;
+    }
+}
+
+async fn respond(
+    shared: Arc<Shared>,
+    activity: Arc<Activity>,
+    request: Request<Incoming>,
+    turn_away: bool,
+) -> Result<Response<ResponseBody>, Infallible> {
+    let mut response = if turn_away {
+        activity.close();
+        let refusal = Refusal::busy("The server has too many connections (max_connections)");
+        refusal.with(header::CONNECTION, HeaderValue::from_static("close")).into()
+    } else if request.uri().path().trim_end_matches('/') == path(&shared).trim_end_matches('/') {
+        shared.respond(request).await
+    } else {
+        Refusal::new(StatusCode::NOT_FOUND, format!("The MCP endpoint is at {}", path(&shared))).into()
+    };
+    response.body_mut().activity = Some(activity);
+    Ok(response)
+}
+
+#[inline]
+fn path(shared: &Shared) -> &str {
+    shared.options.path.as_deref().unwrap_or("/mcp")
+}
+
+const BACKLOG: u32 = 4096;
+/// How many connections past the limit are kept long enough to be told so. Further ones are closed.
+const MOST_TURNED_AWAY: usize = 256;
+const LAST_WRITES: Duration = Duration::from_secs(1);

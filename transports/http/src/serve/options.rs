@@ -1,0 +1,123 @@
+//! How an endpoint is set up.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpwire_service::Authenticate;
+
+/// Who may reach an endpoint, and within which limits. The default admits only this machine.
+#[derive(Clone, Default)]
+pub struct HttpOptions {
+    pub(super) path: Option<String>,
+    pub(super) origins: Vec<String>,
+    pub(super) hosts: Vec<String>,
+    pub(super) anonymous: bool,
+    pub(super) authenticator: Option<Arc<dyn Authenticate>>,
+    pub(super) limits: HttpLimits,
+}
+
+impl HttpOptions {
+    /// Sets the path at which a [`Listener`](crate::Listener) serves. Default: `/mcp`.
+    #[must_use]
+    pub fn path(mut self, path: &str) -> Self {
+        self.path = Some(format!("/{}", path.trim_matches('/')));
+        self
+    }
+
+    /// Admits the web pages of an origin such as `https://app.example`, and answers their CORS requests.
+    /// Default: only pages on this machine.
+    #[must_use]
+    pub fn allow_origin(mut self, origin: &str) -> Self {
+        let origin = origin.trim().trim_end_matches('/').to_ascii_lowercase();
+        let usual_port = if origin.starts_with("https:") { ":443" } else { ":80" };
+        self.origins.push(origin.strip_suffix(usual_port).unwrap_or(&origin).to_owned());
+        self
+    }
+
+    /// Admits requests for a host name, on any port. Default: only this machine's own names, or any name
+    /// once callers are authenticated or anonymous ones allowed.
+    #[must_use]
+    pub fn allow_host(mut self, host: &str) -> Self {
+        self.hosts.push(super::gate::without_port(host.trim()).to_owned());
+        self
+    }
+
+    /// Lets a listener bind beyond loopback although nobody is authenticated. Whoever can reach the port
+    /// can then call every tool. Default: refused.
+    #[must_use]
+    pub fn allow_anonymous(mut self) -> Self {
+        self.anonymous = true;
+        self
+    }
+
+    /// Requires a bearer token on every request. Default: none.
+    #[must_use]
+    pub fn authenticate(mut self, authenticator: impl Authenticate) -> Self {
+        self.authenticator = Some(Arc::new(authenticator));
+        self
+    }
+
+    /// Sets the limits that are particular to HTTP.
+    #[must_use]
+    pub fn limits(mut self, limits: HttpLimits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Whether the operator has decided about callers from other machines.
+    pub(super) fn faces_network(&self) -> bool {
+        self.anonymous || self.authenticator.is_some()
+    }
+}
+
+impl fmt::Debug for HttpOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpOptions")
+            .field("origins", &self.origins)
+            .field("hosts", &self.hosts)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The limits that are particular to HTTP. A refusal names the field that caused it.
+///
+/// Those on connections are kept by a [`Listener`](crate::Listener). Under another server, they are that
+/// server's to keep.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct HttpLimits {
+    /// Open connections. Further ones get 503. Default: 10,000.
+    pub max_connections: usize,
+    /// How long a connection may go without completing a request's headers. Default: 30 s.
+    pub header_timeout: Duration,
+    /// How long a connection with something to write may take in less than 64 KiB. Default: 60 s.
+    pub write_timeout: Duration,
+    /// How long a request's body may take. Default: 120 s.
+    pub body_timeout: Duration,
+    /// The bytes of large requests and replies that are held at once. Further large requests get 503.
+    /// Default: 512 MiB.
+    pub max_buffered: usize,
+    /// Legacy sessions. Past it, the one that has been idle longest goes. Default: 100,000.
+    pub max_sessions: usize,
+    /// How long a legacy session lasts unused. Default: 24 h.
+    pub session_idle: Duration,
+    /// How long a reply may be pending before it becomes an event stream, and how often a quiet stream
+    /// carries a comment. Default: 15 s.
+    pub keep_alive: Duration,
+}
+
+impl Default for HttpLimits {
+    fn default() -> Self {
+        Self {
+            max_connections: 10_000,
+            header_timeout: Duration::from_secs(30),
+            write_timeout: Duration::from_secs(60),
+            body_timeout: Duration::from_secs(120),
+            max_buffered: 512 << 20,
+            max_sessions: 100_000,
+            session_idle: Duration::from_secs(24 * 3600),
+            keep_alive: Duration::from_secs(15),
+        }
+    }
+}

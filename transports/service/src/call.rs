@@ -1,0 +1,181 @@
+//! A call in progress: messages, then one outcome.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use std::{fmt, future};
+
+use mcpwire_core::protocol::RpcError;
+use tracing::Span;
+
+use crate::{Emitter, Encoded, Outcome, Reply};
+
+/// What a [`Service`](crate::Service) makes of a request. Dropping it cancels the call.
+///
+/// A call makes progress only while it is read, so a slow reader slows the work down instead of filling
+/// memory. A panic in it becomes its outcome.
+#[must_use = "dropping a call cancels it"]
+pub struct Call {
+    outcome: Option<Outcome>,
+    work: Option<(Work, Span)>,
+    emitter: Option<Emitter>,
+}
+
+type Work = Pin<Box<dyn Future<Output = Outcome> + Send>>;
+
+/// One step of a [`Call`].
+#[derive(Debug)]
+pub enum Event {
+    /// A whole JSON-RPC message that goes ahead of the reply, such as progress.
+    Message(Encoded),
+    /// The end. Nothing follows it.
+    Done(Outcome),
+}
+
+impl Call {
+    /// A call that is over at once.
+    #[inline]
+    pub fn ready(outcome: Outcome) -> Self {
+        Self { outcome: Some(outcome), work: None, emitter: None }
+    }
+
+    /// A call that ends when `work` does.
+    pub fn future(work: impl Future<Output = Outcome> + Send + 'static) -> Self {
+        Self { outcome: None, work: Some((Box::pin(work), Span::current())), emitter: None }
+    }
+
+    /// A call that ends when `work` does, and may send messages until then.
+    pub fn streaming<F>(work: impl FnOnce(Emitter) -> F) -> Self
+    where
+        F: Future<Output = Outcome> + Send + 'static,
+    {
+        let emitter = Emitter::new();
+        Self::future(work(emitter.clone())).with_emitter(emitter)
+    }
+
+    /// Has a call made by [`Call::ready`] or [`Call::future`] deliver what is sent through `emitter`.
+    pub fn with_emitter(mut self, emitter: Emitter) -> Self {
+        if self.work.is_none() {
+            emitter.close();
+        }
+        self.emitter = Some(emitter);
+        self
+    }
+
+    /// Passes the outcome through `change`. Messages are not affected.
+    pub fn map(mut self, change: impl FnOnce(Outcome) -> Outcome + Send + 'static) -> Self {
+        match self.work.take() {
+            Some((work, span)) => self.work = Some((Box::pin(async { change(work.await) }), span)),
+            None => self.outcome = self.outcome.take().map(change),
+        }
+        self
+    }
+
+    /// The next message, or the outcome.
+    pub async fn next(&mut self) -> Event {
+        future::poll_fn(|cx| self.poll_next(cx)).await
+    }
+
+    /// The outcome, with the messages before it dropped.
+    pub async fn outcome(mut self) -> Outcome {
+        loop {
+            if let Event::Done(outcome) = self.next().await {
+                return outcome;
+            }
+        }
+    }
+
+    /// The outcome, with the messages before it passed to `emitter`.
+    pub async fn forward(mut self, emitter: &Emitter) -> Outcome {
+        loop {
+            match self.next().await {
+                Event::Message(message) => emitter.send(message).await,
+                Event::Done(outcome) => return outcome,
+            }
+        }
+    }
+
+    /// [`Call::next`] for a hand-written future.
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
+        if let Some(message) = self.emitter.as_ref().and_then(|emitter| emitter.pop(None)) {
+            return Poll::Ready(Event::Message(message));
+        }
+        self.advance(cx);
+        if let Some(message) = self.emitter.as_ref().and_then(|emitter| emitter.pop(Some(cx.waker()))) {
+            return Poll::Ready(Event::Message(message));
+        }
+        if self.work.is_some() {
+            return Poll::Pending;
+        }
+        Poll::Ready(Event::Done(
+            self.outcome.take().unwrap_or_else(|| Err(RpcError::internal("The call is over"))),
+        ))
+    }
+
+    /// The outcome, if it can be had without waiting and no message comes before it.
+    #[inline]
+    pub fn settle(&mut self) -> Option<Outcome> {
+        if self.work.is_some() {
+            self.advance(&mut Context::from_waker(Waker::noop()));
+        }
+        self.outcome.take_if(|_| self.emitter.as_ref().is_none_or(Emitter::is_empty))
+    }
+
+    /// Runs `start`, and turns a panic in it into the call's outcome.
+    #[inline]
+    pub fn guarded(start: impl FnOnce() -> Self) -> Self {
+        catch_unwind(AssertUnwindSafe(start)).unwrap_or_else(|_| panicked().into())
+    }
+
+    fn advance(&mut self, cx: &mut Context<'_>) {
+        let Some((work, span)) = &mut self.work else { return };
+        let polled = span.in_scope(|| catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx))));
+        if let Poll::Ready(outcome) = polled.unwrap_or_else(|_| Poll::Ready(Err(panicked()))) {
+            self.outcome = Some(outcome);
+            self.stop();
+        }
+    }
+
+    fn stop(&mut self) {
+        if let Some(emitter) = &self.emitter {
+            emitter.close();
+        }
+        // Dropping unfinished work runs a handler's destructors, which must not take the connection down.
+        let work = self.work.take();
+        _ = catch_unwind(AssertUnwindSafe(|| drop(work)));
+    }
+}
+
+impl Drop for Call {
+    #[inline]
+    fn drop(&mut self) {
+        if self.work.is_some() {
+            self.stop();
+        }
+    }
+}
+
+impl From<Reply> for Call {
+    #[inline]
+    fn from(reply: Reply) -> Self {
+        Self::ready(Ok(reply))
+    }
+}
+
+impl From<RpcError> for Call {
+    #[inline]
+    fn from(error: RpcError) -> Self {
+        Self::ready(Err(error))
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call").field("outcome", &self.outcome).finish_non_exhaustive()
+    }
+}
+
+/// The panic's own message goes to the panic hook, not to the peer: it may hold anything.
+fn panicked() -> RpcError {
+    RpcError::internal("The handler panicked")
+}

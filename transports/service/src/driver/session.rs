@@ -1,0 +1,277 @@
+//! The serving end of one connection or HTTP session: takes messages, and starts and stops calls.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use mcpwire_core::protocol::{
+    Admission, Connection, ErrorCode, InFlight, Method, Revision, RpcError, Ticket,
+};
+use mcpwire_core::{Frame, Id, Message, Notification, write};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::exchange::{Order, Signal};
+use super::slots::{Slot, Slots};
+use super::{Driver, Exchange, Output, batch};
+use crate::legacy::{self, Adapter};
+use crate::{Call, Caller, Request};
+
+/// The state of one sender. A clone is a handle to the same session.
+#[derive(Clone, Debug)]
+pub struct Session(Arc<State>);
+
+#[derive(Debug)]
+struct State {
+    driver: Driver,
+    kind: SessionKind,
+    slots: Slots,
+    legacy: OnceLock<Arc<Adapter>>,
+    calls: Mutex<Calls>,
+    idle: Notify,
+}
+
+#[derive(Debug, Default)]
+struct Calls {
+    in_flight: InFlight<Arc<Signal>>,
+    /// What every call is told, also one that begins later.
+    standing_order: Order,
+}
+
+/// What carries a session's messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SessionKind {
+    /// One stream for everything, as on stdio. Change notifications start with the legacy handshake.
+    Stream,
+    /// A legacy HTTP session. Change notifications wait for [`Session::listen`].
+    Http,
+    /// The 2026-07-28 requests of many senders. Their ids mean nothing here, so none can cancel another's.
+    Shared,
+}
+
+/// What became of a message. Whatever was written is one line, with no framing.
+#[derive(Debug)]
+pub enum Handled {
+    /// Nothing was written, and nothing will be.
+    Accepted,
+    /// The response was written. If it is an error, this has its code.
+    Answered(Option<ErrorCode>),
+    /// An error was written because the message breaks the protocol's rules.
+    Refused(ErrorCode),
+    /// An error was written because the queue of calls is full.
+    Overloaded,
+    /// Nothing was written yet.
+    Pending(Exchange),
+}
+
+impl Session {
+    /// Opens a session.
+    pub fn new(driver: Driver, kind: SessionKind) -> Self {
+        let own = if kind == SessionKind::Shared { usize::MAX } else { driver.limits().max_in_flight };
+        let slots = Slots::new(&driver, own);
+        Self(Arc::new(State {
+            driver,
+            kind,
+            slots,
+            legacy: OnceLock::new(),
+            calls: Mutex::default(),
+            idle: Notify::new(),
+        }))
+    }
+
+    /// The driver that runs its calls.
+    #[inline]
+    pub fn driver(&self) -> &Driver {
+        &self.0.driver
+    }
+
+    /// Takes one message. A call that ends at once is answered into `out`, on this thread.
+    pub fn receive(&self, frame: Frame<Bytes>, caller: Caller, out: &mut Output) -> Handled {
+        let legacy = self.0.legacy.get();
+        match frame.view() {
+            Message::Request(request) => match self.connection().admit(request) {
+                Ok(Admission::Stateless) => self.start(&Request::admitted(frame, caller, None), None, out),
+                Ok(Admission::Handshake(revision)) => self.shake_hands(frame, caller, revision, out),
+                Ok(Admission::Legacy(_)) => match legacy.filter(|_| request.method() != Some(Method::Ping)) {
+                    Some(adapter) => self.start(&adapter.request(frame, caller), legacy, out),
+                    None => Handled::Answered(out.response(request.id(), Ok(legacy::empty()))),
+                },
+                Err(error) => refuse(Some(request.id()), &error, out),
+            },
+            Message::Notification(notification) => self.take_notice(notification, &caller),
+            Message::Response(response) => {
+                legacy.inspect(|adapter| {
+                    adapter.take_answer(response.id(), || legacy::answer(&frame, response))
+                });
+                Handled::Accepted
+            }
+            Message::Batch(elements) => match self.connection().admit_batch() {
+                Ok(()) => batch::receive(self, frame.bytes(), elements, &caller, out),
+                Err(error) => refuse(None, &error, out),
+            },
+            Message::Invalid(invalid) if invalid.expects_answer() => {
+                refuse(invalid.id(), &invalid.flaw().into(), out)
+            }
+            Message::Invalid(invalid) => {
+                tracing::warn!(flaw = %invalid.flaw(), "dropped a message that cannot be answered");
+                self.fail_answer(invalid.id(), invalid.flaw().into());
+                Handled::Accepted
+            }
+        }
+    }
+
+    /// Reports that the client's response with this id could not be read, so that no call waits for it.
+    pub fn fail_answer(&self, id: Option<Id<'_>>, error: RpcError) {
+        self.0.legacy.get().inspect(|adapter| adapter.take_answer(id, || Err(error)));
+    }
+
+    /// The change notifications of a legacy session. Only the newest such exchange gets them.
+    pub fn listen(&self, caller: &Caller) -> Option<Exchange> {
+        let call = self.0.legacy.get()?.listen(caller);
+        Some(Exchange::new(self, None, call, true, Slot::default()))
+    }
+
+    /// Whether a call or a stream is open.
+    pub fn is_busy(&self) -> bool {
+        !self.0.calls.lock().in_flight.is_empty()
+    }
+
+    /// Waits until no call or stream is open.
+    pub async fn idle(&self) {
+        loop {
+            let idle = self.0.idle.notified();
+            if !self.is_busy() {
+                return;
+            }
+            idle.await;
+        }
+    }
+
+    /// Begins the end: subscriptions close, the client is no longer asked for input, and other calls run on.
+    pub fn finish(&self) {
+        self.order(Order::Finish);
+    }
+
+    /// Answers every unfinished call with an error.
+    pub fn fail(&self) {
+        self.order(Order::Fail);
+    }
+
+    /// Cancels every unfinished call, since nobody is left to answer.
+    pub fn cancel(&self) {
+        self.order(Order::Cancel);
+    }
+
+    pub(super) fn register(&self, id: Option<Id<'_>>, signal: Arc<Signal>) -> Ticket {
+        let mut calls = self.0.calls.lock();
+        signal.give(calls.standing_order);
+        calls.in_flight.begin(id.filter(|_| self.0.kind != SessionKind::Shared), signal)
+    }
+
+    pub(super) fn unregister(&self, ticket: &Ticket) {
+        let mut calls = self.0.calls.lock();
+        calls.in_flight.finish(ticket);
+        if calls.in_flight.is_empty() {
+            self.0.idle.notify_waiters();
+        }
+    }
+
+    #[inline]
+    fn connection(&self) -> Connection {
+        self.0.legacy.get().map_or_else(Connection::default, |adapter| Connection::agreed(adapter.revision()))
+    }
+
+    #[inline]
+    fn start(&self, request: &Request, adapter: Option<&Arc<Adapter>>, out: &mut Output) -> Handled {
+        let (id, driver) = (request.view().id(), self.driver());
+        let (call, slot) = if self.0.slots.any_free() {
+            let mut call = dispatch(driver, adapter, request);
+            if let Some(outcome) = call.settle() {
+                return Handled::Answered(out.response(id, outcome));
+            }
+            (call, self.0.slots.take())
+        } else if driver.is_backlogged() {
+            out.response(
+                id,
+                Err(RpcError::internal("Too many calls are waiting (max_in_flight, max_queued)")),
+            );
+            return Handled::Overloaded;
+        } else {
+            (self.queue(request.clone(), adapter.cloned()), Slot::default())
+        };
+        Handled::Pending(Exchange::new(self, Some(id), call, request.method() == Some(Method::Listen), slot))
+    }
+
+    #[cold]
+    fn queue(&self, request: Request, adapter: Option<Arc<Adapter>>) -> Call {
+        let driver = self.driver().clone();
+        let turn = self.0.slots.queue(&driver, request.frame().bytes().len());
+        Call::streaming(|emitter| async move {
+            let _slot = turn.await;
+            let call = dispatch(&driver, adapter.as_ref(), &request);
+            drop(request);
+            call.forward(&emitter).await
+        })
+    }
+
+    #[cold]
+    fn shake_hands(
+        &self,
+        frame: Frame<Bytes>,
+        caller: Caller,
+        revision: Revision,
+        out: &mut Output,
+    ) -> Handled {
+        let request = Request::admitted(frame, caller, None);
+        let id = Some(request.view().id());
+        if self.0.kind == SessionKind::Shared {
+            return refuse(id, &RpcError::invalid_request("initialize must open a session of its own"), out);
+        }
+        let adapter = match Adapter::new(self.driver().clone(), revision, request.params()) {
+            // A repeated handshake gets the first one's answer: a session's revision never changes.
+            Ok(adapter) => self.0.legacy.get_or_init(|| Arc::new(adapter)),
+            Err(error) => return refuse(id, &error, out),
+        };
+        self.start(&adapter.request(request.frame().clone(), request.caller().clone()), Some(adapter), out)
+    }
+
+    fn take_notice(&self, notification: Notification<'_>, caller: &Caller) -> Handled {
+        match notification.method() {
+            Some(Method::Cancelled) => {
+                if let Some(id) = notification.params().get("requestId").and_then(Id::new) {
+                    let mut calls = self.0.calls.lock();
+                    calls.in_flight.cancel(id).for_each(|signal| signal.give(Order::Cancel));
+                    self.0.idle.notify_waiters();
+                }
+            }
+            Some(Method::Initialized) if self.0.kind == SessionKind::Stream => {
+                return self.listen(caller).map_or(Handled::Accepted, Handled::Pending);
+            }
+            _ => {}
+        }
+        Handled::Accepted
+    }
+
+    fn order(&self, order: Order) {
+        let mut calls = self.0.calls.lock();
+        if order > calls.standing_order {
+            calls.standing_order = order;
+        }
+        calls.in_flight.values().for_each(|signal| signal.give(order));
+        drop(calls);
+        self.0.legacy.get().inspect(|adapter| adapter.close());
+    }
+}
+
+#[inline]
+fn dispatch(driver: &Driver, adapter: Option<&Arc<Adapter>>, request: &Request) -> Call {
+    match adapter {
+        Some(adapter) => adapter.call(request),
+        None => driver.call(request),
+    }
+}
+
+#[cold]
+pub(super) fn refuse(id: Option<Id<'_>>, error: &RpcError, out: &mut Output) -> Handled {
+    write::error(out.tail(), id, error);
+    Handled::Refused(error.code())
+}

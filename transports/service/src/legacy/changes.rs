@@ -1,0 +1,148 @@
+//! Feeds a session's change notifications from `subscriptions/listen`: one call for the lists, and one for
+//! each subscribed resource, so that subscribing never interrupts what is already heard.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use mcpwire_core::protocol::{Method, RpcError, fit, meta};
+use mcpwire_core::write::{self, Object};
+use mcpwire_core::{Frame, Json, Message};
+use tokio::sync::oneshot;
+
+use super::{Adapter, empty};
+use crate::driver::Driver;
+use crate::{Call, Caller, Emitter, Encoded, Event, Request};
+
+/// Dropping a sender here stops whatever listens for it.
+#[derive(Debug, Default)]
+pub(super) struct Changes {
+    stream: Option<(Emitter, oneshot::Sender<()>)>,
+    resources: BTreeMap<String, oneshot::Sender<()>>,
+}
+
+impl Adapter {
+    /// The stream of the session's change notifications. It ends the one before it.
+    pub(crate) fn listen(self: &Arc<Self>, caller: &Caller) -> Call {
+        let request = self.listen_request(caller, |filter| {
+            filter.boolean("toolsListChanged", true).boolean("promptsListChanged", true);
+            filter.boolean("resourcesListChanged", true);
+        });
+        let request = match request {
+            Ok(request) => request,
+            Err(error) => return error.into(),
+        };
+        let relaying = relay(Arc::downgrade(self), self.driver.clone(), self.driver.call(&request), request);
+        let (keep, replaced) = oneshot::channel();
+        Call::streaming(|emitter| {
+            self.changes.lock().stream = Some((emitter, keep));
+            async move {
+                // If the service has no list changes, the stream stays open for the resources.
+                tokio::select! {
+                    _ = replaced => {}
+                    () = async { relaying.await; std::future::pending().await } => {}
+                }
+                Ok(empty())
+            }
+        })
+    }
+
+    pub(super) fn subscribe(self: &Arc<Self>, request: &Request) -> Result<Call, RpcError> {
+        let uri = subscribed_uri(request)?;
+        let listen = self.listen_request(request.caller(), |filter| {
+            write::array(filter.key("resourceSubscriptions"), [&*uri], write::string);
+        })?;
+        let unsupported = RpcError::method_not_found(request.view().method_name());
+        let (adapter, mut call) = (self.clone(), self.driver.call(&listen));
+        Ok(Call::future(async move {
+            // Answering only after the acknowledgement means that no later update is missed.
+            match call.next().await {
+                Event::Message(first) if accepts_resources(&first) => {}
+                Event::Done(Err(error)) => return Err(error),
+                _ => return Err(unsupported),
+            }
+            let (keep, dropped) = oneshot::channel();
+            let (mut changes, limit) = (adapter.changes.lock(), adapter.driver.limits().max_in_flight);
+            if changes.resources.len() >= limit && !changes.resources.contains_key(&uri) {
+                let message = format!("A session may subscribe to {limit} resources (max_in_flight)");
+                return Err(RpcError::invalid_params(message));
+            }
+            changes.resources.insert(uri, keep);
+            let relaying = relay(Arc::downgrade(&adapter), adapter.driver.clone(), call, listen);
+            tokio::spawn(async move {
+                tokio::select! {
+                    biased;
+                    _ = dropped => {}
+                    () = relaying => {}
+                }
+            });
+            Ok(empty())
+        }))
+    }
+
+    pub(super) fn unsubscribe(&self, request: &Request) -> Result<Call, RpcError> {
+        self.changes.lock().resources.remove(&subscribed_uri(request)?);
+        Ok(empty().into())
+    }
+
+    fn listen_request(
+        &self,
+        caller: &Caller,
+        filter: impl FnOnce(&mut Object<'_>),
+    ) -> Result<Request, RpcError> {
+        Request::on_behalf(caller, Some(self.peer.clone()), Method::Listen, |params| {
+            filter(&mut params.object("notifications"));
+        })
+    }
+}
+
+/// Passes notifications to the session's stream. A legacy client cannot be told that the service ended a
+/// subscription, so it is opened again.
+async fn relay(adapter: Weak<Adapter>, driver: Driver, mut call: Call, request: Request) {
+    loop {
+        match call.next().await {
+            Event::Message(message) => {
+                let Some(adapter) = adapter.upgrade() else { return };
+                if let (Some(message), Some((stream, _))) =
+                    (untagged(&message), &adapter.changes.lock().stream)
+                {
+                    stream.emit(message);
+                }
+            }
+            Event::Done(Ok(_)) => {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                call = driver.call(&request);
+            }
+            Event::Done(Err(_)) => return,
+        }
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
+/// A notification without its subscription id. `None` for the acknowledgement.
+fn untagged(message: &Encoded) -> Option<Encoded> {
+    let frame = Frame::parse(message).ok()?;
+    let Message::Notification(notification) = frame.view() else { return None };
+    let params = notification.params();
+    (notification.method() != Some(Method::Acknowledged)).then(|| {
+        Encoded::notification(&notification.method_name().decode(), |object| {
+            object.copy_except(params.json().unwrap_or(Json::EMPTY_OBJECT), &["_meta"]);
+            fit::meta_without(
+                object,
+                params.meta().json().unwrap_or(Json::EMPTY_OBJECT),
+                &[meta::SUBSCRIPTION_ID],
+            );
+        })
+    })
+}
+
+fn accepts_resources(acknowledgement: &Encoded) -> bool {
+    let path = ["params", "notifications", "resourceSubscriptions"];
+    acknowledgement.json().is_ok_and(|json| path.into_iter().try_fold(json, Json::get).is_some())
+}
+
+fn subscribed_uri(request: &Request) -> Result<String, RpcError> {
+    let uri = request.params().uri().filter(|uri| uri.as_written().len() <= super::LONGEST_KEPT);
+    let uri = uri.ok_or_else(|| RpcError::invalid_params("uri must be a string of at most 8192 bytes"))?;
+    Ok(uri.decode().into_owned())
+}

@@ -1,0 +1,140 @@
+//! Serves a client of a legacy revision from a service that knows only 2026-07-28.
+
+mod changes;
+mod input;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use mcpwire_core::protocol::{LogLevel, Method, Revision, RpcError, meta};
+use mcpwire_core::write::Object;
+use mcpwire_core::{Frame, Id, Json, Params, Response};
+use parking_lot::Mutex;
+
+use crate::driver::Driver;
+use crate::{Call, Caller, Encoded, Outcome, Reply, Request};
+
+/// What a legacy client said about itself in its handshake.
+#[derive(Debug)]
+pub(crate) struct Peer {
+    pub(crate) serial: u64,
+    pub(crate) revision: Revision,
+    pub(crate) capabilities: Frame<Box<[u8]>>,
+    pub(crate) info: Option<Frame<Box<[u8]>>>,
+    pub(crate) log_level: Mutex<LogLevel>,
+}
+
+/// The legacy side of one session.
+#[derive(Debug)]
+pub(crate) struct Adapter {
+    driver: Driver,
+    peer: Arc<Peer>,
+    questions: Mutex<input::Questions>,
+    changes: Mutex<changes::Changes>,
+}
+
+impl Adapter {
+    /// `params` are those of `initialize`.
+    pub(crate) fn new(driver: Driver, revision: Revision, params: Params<'_>) -> Result<Self, RpcError> {
+        static SESSIONS: AtomicU64 = AtomicU64::new(0);
+        let keep = |json: Json<'_>| {
+            (json.as_bytes().len() <= LONGEST_KEPT).then(|| Frame::parse(json.as_bytes().into()).ok())?
+        };
+        let capabilities =
+            params.get("capabilities").filter(|json| json.is_object()).unwrap_or(Json::EMPTY_OBJECT);
+        let capabilities = keep(capabilities).ok_or_else(|| {
+            RpcError::invalid_params(format!("capabilities may have {LONGEST_KEPT} bytes at most"))
+        })?;
+        // Icons can make `clientInfo` large, and nothing that a server does depends on them.
+        let info = params
+            .get("clientInfo")
+            .map(|info| Encoded::object(|kept| _ = kept.copy_except(info, &["icons"])));
+        let peer = Peer {
+            serial: SESSIONS.fetch_add(1, Ordering::Relaxed),
+            revision,
+            capabilities,
+            info: info.and_then(|info| keep(info.json().ok()?)),
+            log_level: Mutex::new(LogLevel::Info),
+        };
+        Ok(Self { driver, peer: Arc::new(peer), questions: Mutex::default(), changes: Mutex::default() })
+    }
+
+    #[inline]
+    pub(crate) fn revision(&self) -> Revision {
+        self.peer.revision
+    }
+
+    #[inline]
+    pub(crate) fn request(&self, frame: Frame<Bytes>, caller: Caller) -> Request {
+        Request::admitted(frame, caller, Some(self.peer.clone()))
+    }
+
+    #[inline]
+    pub(crate) fn call(self: &Arc<Self>, request: &Request) -> Call {
+        match request.method() {
+            Some(Method::Initialize) => self.initialize(request),
+            Some(Method::SetLogLevel) => Ok(Call::ready(self.set_log_level(request))),
+            Some(Method::Subscribe) => self.subscribe(request),
+            Some(Method::Unsubscribe) => self.unsubscribe(request),
+            _ => Ok(self.call_with_input(request)),
+        }
+        .unwrap_or_else(Call::from)
+    }
+
+    /// Hands a client's response to the call that asked for it, if one still waits.
+    pub(crate) fn take_answer(&self, id: Option<Id<'_>>, answer: impl FnOnce() -> Result<Bytes, RpcError>) {
+        if let Some(asker) = id.and_then(|id| self.questions.lock().take(id)) {
+            _ = asker.send(answer());
+        }
+    }
+
+    /// No more will be heard from the client.
+    pub(crate) fn close(&self) {
+        self.questions.lock().close();
+        *self.changes.lock() = changes::Changes::default();
+    }
+
+    fn initialize(&self, request: &Request) -> Result<Call, RpcError> {
+        let revision = self.revision();
+        let discovered = self.driver.call(&request.sibling(Method::Discover, |_| {})?);
+        Ok(discovered.map(move |outcome| {
+            let reply = outcome?;
+            let discovery = reply.result().json()?;
+            Ok(Reply::fitted(Encoded::object(|result| handshake(result, discovery, revision))))
+        }))
+    }
+
+    fn set_log_level(&self, request: &Request) -> Outcome {
+        let level = request.params().get("level").and_then(Json::text).and_then(LogLevel::from_text);
+        let level =
+            level.ok_or_else(|| RpcError::invalid_params("level must be a log level such as \"info\""))?;
+        *self.peer.log_level.lock() = level;
+        Ok(empty())
+    }
+}
+
+/// The result of `initialize`, from that of `server/discover`.
+fn handshake(result: &mut Object<'_>, discovery: Json<'_>, revision: Revision) {
+    let [capabilities, instructions, meta] = discovery.pick(["capabilities", "instructions", "_meta"]);
+    result.string("protocolVersion", revision.name());
+    result.json("capabilities", capabilities.unwrap_or(Json::EMPTY_OBJECT));
+    match meta.and_then(|meta| meta.get(meta::SERVER_INFO)) {
+        Some(info) => result.json("serverInfo", info),
+        None => result.raw("serverInfo", br#"{"name":"unnamed","version":"0"}"#),
+    };
+    if let Some(instructions) = instructions {
+        result.json("instructions", instructions);
+    }
+}
+
+pub(crate) fn answer(frame: &Frame<Bytes>, response: Response<'_>) -> Result<Bytes, RpcError> {
+    Ok(frame.bytes().slice_ref(response.outcome()?.as_bytes()))
+}
+
+pub(crate) fn empty() -> Reply {
+    Reply::fitted(Bytes::from_static(b"{}"))
+}
+
+/// A session keeps these values for as long as it lasts, and there may be many sessions.
+const LONGEST_KEPT: usize = 8192;

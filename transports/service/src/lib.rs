@@ -1,0 +1,62 @@
+//! The seam of mcpwire. A [`Service`] takes a [`Request`] and gives a [`Call`]: some notifications, then a
+//! reply. A server, a connection to an upstream and a gateway are all services.
+//!
+//! A service speaks 2026-07-28. The [`driver`] module, which transports build on, runs its calls within
+//! the [`Limits`] and adapts the legacy revisions to it.
+
+#![forbid(unsafe_code)]
+
+mod call;
+mod caller;
+pub mod driver;
+mod emitter;
+mod legacy;
+mod limits;
+mod reply;
+mod request;
+mod seal;
+
+use std::sync::Arc;
+
+pub use call::{Call, Event};
+pub use caller::{Authenticate, Authentication, Caller, Denial, Headers, Principal};
+pub use emitter::Emitter;
+pub use limits::Limits;
+pub use reply::{Encoded, Outcome, Reply};
+pub use request::Request;
+pub use seal::{Sealer, unguessable};
+
+/// Answers MCP requests.
+///
+/// A closure is a service too, which makes middleware short:
+///
+/// ```
+/// use mcpwire_core::protocol::RpcError;
+/// use mcpwire_service::{Call, Request, Service};
+///
+/// fn without_tool(name: &'static str, inner: impl Service) -> impl Service {
+///     move |request: &Request| match request.params().name() {
+///         Some(called) if called == name => RpcError::invalid_params("This tool is switched off").into(),
+///         _ => inner.call(request),
+///     }
+/// }
+/// ```
+pub trait Service: Send + Sync + 'static {
+    /// Starts on a request. This runs where the request was read, so it must not block: whatever waits
+    /// belongs in the [`Call`], with a clone of the request.
+    fn call(&self, request: &Request) -> Call;
+}
+
+impl<S: Service + ?Sized> Service for Arc<S> {
+    #[inline]
+    fn call(&self, request: &Request) -> Call {
+        S::call(self, request)
+    }
+}
+
+impl<F: Fn(&Request) -> Call + Send + Sync + 'static> Service for F {
+    #[inline]
+    fn call(&self, request: &Request) -> Call {
+        self(request)
+    }
+}
