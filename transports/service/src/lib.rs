@@ -15,6 +15,7 @@ mod limits;
 mod reply;
 mod request;
 mod seal;
+pub mod upstream;
 
 use std::sync::Arc;
 

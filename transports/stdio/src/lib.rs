@@ -1,9 +1,19 @@
 //! MCP as one JSON-RPC message a line: on a process's standard streams, or on any byte stream.
 
+#[cfg(feature = "client")]
+#[forbid(unsafe_code)]
+mod child;
 mod descriptors;
+#[cfg(feature = "client")]
+#[forbid(unsafe_code)]
+mod link;
 #[forbid(unsafe_code)]
 mod outbox;
 #[forbid(unsafe_code)]
 mod serve;
 
+#[cfg(feature = "client")]
+pub use child::connect_child;
+#[cfg(feature = "client")]
+pub use link::connect_stream;
 pub use serve::{serve_stdio, serve_stream};

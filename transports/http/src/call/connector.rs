@@ -1,0 +1,133 @@
+//! Opens connections to one origin: directly or through a proxy, with TLS or without.
+
+use std::error::Error;
+use std::future::poll_fn;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::{HeaderValue, Uri};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use mcpwire_service::upstream::{Cause, LinkError};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
+use tower_service::Service;
+use url::{Host, Url};
+
+pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+pub(super) struct Connector {
+    origin: Uri,
+    /// The name that the certificate must have, if the origin is https.
+    tls_name: Option<ServerName<'static>>,
+    proxy: Option<Intercept>,
+}
+
+impl Connector {
+    pub(super) fn new(url: &Url) -> Result<Self, LinkError> {
+        let unusable = |why: String| LinkError::from(Cause::Unreachable(why));
+        let host = match (url.scheme(), url.host_str()) {
+            ("http" | "https", Some(host)) => host.trim_matches(['[', ']']),
+            _ => return Err(unusable("the URL must start with http:// or https://".into())),
+        };
+        let bad_host = || unusable(format!("{host:?} is not a valid host name"));
+        let origin: Uri = url.origin().ascii_serialization().parse().map_err(|_| bad_host())?;
+        let tls_name = (url.scheme() == "https").then(|| ServerName::try_from(host.to_owned()));
+        // A proxy's own loopback is never the one that is meant.
+        let proxy = Matcher::from_env().intercept(&origin).filter(|_| !is_loopback(url));
+        if proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() != Some("http")) {
+            return Err(unusable(
+                "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be an http:// one".into(),
+            ));
+        }
+        Ok(Self { origin, tls_name: tls_name.transpose().map_err(|_| bad_host())?, proxy })
+    }
+
+    /// Whether requests go to a proxy as they are, with their whole URL.
+    pub(super) fn is_forwarded(&self) -> bool {
+        self.proxy.is_some() && self.tls_name.is_none()
+    }
+
+    /// The `Proxy-Authorization` of such requests.
+    pub(super) fn forwarding_authorization(&self) -> Option<&HeaderValue> {
+        self.proxy.as_ref().filter(|_| self.is_forwarded())?.basic_auth()
+    }
+
+    pub(super) async fn connect(&self) -> Result<Box<dyn Socket>, LinkError> {
+        let reason = match tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await {
+            Ok(Ok(socket)) => return Ok(socket),
+            Ok(Err(error)) => super::explain(&*error),
+            Err(_) => format!("no connection within {CONNECT_TIMEOUT:?}"),
+        };
+        let way = self.proxy.as_ref().map(|proxy| format!(" through the proxy {}", proxy.uri()));
+        let (origin, way) = (&self.origin, way.unwrap_or_default());
+        Err(Cause::Unreachable(format!("cannot connect to {origin}{way}: {reason}")).into())
+    }
+
+    async fn open(&self) -> Result<Box<dyn Socket>, Failure> {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(Duration::from_secs(60)));
+        let stream = match &self.proxy {
+            None => dial(tcp, &self.origin).await?,
+            Some(proxy) if self.is_forwarded() => dial(tcp, proxy.uri()).await?,
+            Some(proxy) => {
+                let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+                dial(proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth), &self.origin)
+                    .await?
+            }
+        };
+        Ok(match &self.tls_name {
+            Some(name) => Box::new(tls().await?.connect(name.clone(), stream.into_inner()).await?),
+            None => Box::new(stream.into_inner()),
+        })
+    }
+}
+
+pub(super) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        None => false,
+    }
+}
+
+async fn dial<S: Service<Uri, Error: Into<Failure>>>(
+    mut service: S,
+    to: &Uri,
+) -> Result<S::Response, Failure> {
+    poll_fn(|cx| service.poll_ready(cx)).await.map_err(Into::into)?;
+    service.call(to.clone()).await.map_err(Into::into)
+}
+
+/// The system's roots are read once, at the first https connection.
+async fn tls() -> Result<&'static TlsConnector, Failure> {
+    static TLS: OnceLock<TlsConnector> = OnceLock::new();
+    if let Some(tls) = TLS.get() {
+        return Ok(tls);
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(
+        tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?.certs,
+    );
+    if roots.is_empty() {
+        return Err("the system has no root certificates; install them, or set SSL_CERT_FILE".into());
+    }
+    let mut config = ClientConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(TLS.get_or_init(|| Arc::new(config).into()))
+}
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);

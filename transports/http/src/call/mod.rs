@@ -1,0 +1,52 @@
+//! The calling side: Streamable HTTP, and the deprecated HTTP+SSE. Both speak HTTP/1.1.
+
+mod connector;
+mod credentials;
+mod events;
+mod fetch;
+mod old_sse;
+mod remote;
+mod streamable;
+mod target;
+mod transcript;
+
+use std::sync::Arc;
+
+use mcpwire_service::upstream::{Cause, Upstream, UpstreamError, UpstreamOptions};
+
+pub use credentials::{Challenge, Credentials, CredentialsFuture};
+pub use fetch::{Fetched, Fetcher};
+pub use target::HttpTarget;
+
+/// Connects to the server at a URL. If it refuses Streamable HTTP as the specification describes, HTTP+SSE
+/// is tried at the same URL.
+pub async fn connect(
+    target: impl Into<HttpTarget>,
+    options: UpstreamOptions,
+) -> Result<Upstream, UpstreamError> {
+    let target = target.into();
+    let remote = Arc::new(remote::Remote::new(&target)?);
+    if target.old_sse {
+        return old_sse::connect(remote, options).await;
+    }
+    match streamable::connect(remote.clone(), options.clone()).await {
+        Err(UpstreamError::Link(error))
+            if matches!(error.cause(), Cause::Status { status: 400 | 404 | 405, .. }) =>
+        {
+            // If this is no such server either, the first refusal is the one that explains it.
+            old_sse::connect(remote, options).await.map_err(|second| match &second {
+                UpstreamError::Link(link) if !matches!(link.cause(), Cause::Unauthorized { .. }) => {
+                    error.into()
+                }
+                _ => second,
+            })
+        }
+        outcome => outcome,
+    }
+}
+
+/// An error with its sources, which hyper leaves out of its own text.
+fn explain(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

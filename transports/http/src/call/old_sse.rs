@@ -1,0 +1,87 @@
+//! The HTTP+SSE transport of 2024-11-05: one event stream for all that the server says, and a POST for
+//! each message to it.
+
+use std::sync::Arc;
+
+use mcpwire_service::upstream::{
+    Cause, Link, LinkError, Outgoing, Transfer, Upstream, UpstreamError, UpstreamOptions, Wire,
+};
+use tokio::sync::SetOnce;
+
+use super::events::{self, Cursor};
+use super::remote::{self, Draft, Place, Remote};
+
+pub(super) async fn connect(
+    remote: Arc<Remote>,
+    options: UpstreamOptions,
+) -> Result<Upstream, UpstreamError> {
+    let link = OldSse { remote, endpoint: Arc::default() };
+    Upstream::connect(link.clone(), options.without_probe(), |wire| {
+        let reading = wire.clone();
+        wire.spawn_until_closed(async move {
+            let ended = link.read(&reading).await.err();
+            reading
+                .close(ended.unwrap_or_else(|| Cause::Disconnected("its event stream ended".into()).into()));
+        });
+    })
+    .await
+}
+
+#[derive(Clone)]
+struct OldSse {
+    remote: Arc<Remote>,
+    /// Where to POST, as the stream's first event names it.
+    endpoint: Arc<SetOnce<Arc<Place>>>,
+}
+
+impl Link for OldSse {
+    fn send(&self, wire: &Wire, message: Outgoing<'_>) -> Option<Transfer> {
+        let (link, wire, draft) = (self.clone(), wire.clone(), Draft::post(message.json.into(), message.id));
+        Some(Box::pin(async move {
+            let (mut response, _) = link.remote.send(&wire, link.endpoint.wait().await, &draft).await?;
+            if !response.status().is_success() {
+                let body = remote::error_body(&mut response).await;
+                return Err(remote::status_error(&response, &body));
+            }
+            response.discard();
+            Ok(())
+        }))
+    }
+}
+
+impl OldSse {
+    async fn read(&self, wire: &Wire) -> Result<(), LinkError> {
+        let (mut response, place) = self.remote.send(wire, &self.remote.home, &Draft::get()).await?;
+        if !events::is_event_stream(&response) {
+            if response.status().is_success() {
+                return Err(Cause::Protocol("the server answered GET with no event stream".into()).into());
+            }
+            let body = remote::error_body(&mut response).await;
+            return Err(remote::status_error(&response, &body));
+        }
+        let (mut cursor, mut refusal) = (Cursor::default(), None);
+        let reading = cursor.read(wire, &mut response, |event| {
+            match (self.endpoint.initialized(), event.name, event.data) {
+                (true, ..) => _ = events::deliver(wire, event, None),
+                (false, b"endpoint", Ok(reference)) => refusal = self.set_endpoint(&place, reference).err(),
+                (false, ..) => {
+                    refusal = Some(
+                        Cause::Protocol("the event stream does not start with an endpoint".into()).into(),
+                    );
+                }
+            }
+            refusal.is_some()
+        });
+        reading.await?;
+        refusal.map_or(Ok(()), Err)
+    }
+
+    fn set_endpoint(&self, stream: &Place, reference: &[u8]) -> Result<(), LinkError> {
+        let endpoint = stream.join(reference.trim_ascii())?;
+        if !endpoint.shares_origin(stream) {
+            return Err(Cause::Protocol("the event stream names an endpoint on another origin".into()).into());
+        }
+        _ = self.endpoint.set(endpoint);
+        Ok(())
+    }
+}

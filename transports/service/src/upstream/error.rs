@@ -1,0 +1,173 @@
+//! Why a call to an upstream failed.
+
+use std::fmt::{self, Write};
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpwire_core::protocol::RpcError;
+
+/// Why an upstream gave no result.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum UpstreamError {
+    /// The server answered with an error.
+    #[error(transparent)]
+    Rpc(#[from] RpcError),
+    /// No answer came.
+    #[error(transparent)]
+    Link(#[from] LinkError),
+}
+
+/// A failure on this side of the protocol. Its text is for operators: it may name the server's address or
+/// quote its standard error. [`RpcError::from`] gives what a remote caller may read.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct LinkError {
+    cause: Arc<Cause>,
+    unsent: bool,
+}
+
+/// What went wrong with a link.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// This side closed the connection.
+    #[error("the connection was closed")]
+    Closed,
+    /// The program could not be started, or the address could not be used or reached.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The stream ended or broke.
+    #[error("the connection to the server was lost: {0}")]
+    Disconnected(String),
+    /// The child process ended.
+    #[error("the server ended with {status}{}", LastLines(stderr))]
+    Exited {
+        /// How it ended.
+        status: ExitStatus,
+        /// The last lines of its standard error.
+        stderr: Vec<String>,
+    },
+    /// The server answered 401 or 403, and there were no credentials that it would take.
+    #[error("the server answered HTTP {status}: {problem}")]
+    Unauthorized {
+        /// 401 or 403.
+        status: u16,
+        /// The `WWW-Authenticate` header.
+        challenge: Option<String>,
+        /// What was missing or wrong.
+        problem: String,
+    },
+    /// The server answered with another HTTP status, and no response to the request.
+    #[error("the server answered HTTP {status} {detail}")]
+    Status {
+        /// The status code.
+        status: u16,
+        /// Its name, and the start of the body.
+        detail: String,
+        /// The `Retry-After` header, if it gave seconds.
+        retry_after: Option<Duration>,
+    },
+    /// The server no longer knows the legacy session.
+    #[error("the server has ended the session")]
+    SessionExpired,
+    /// The wait that is named here ran out.
+    #[error("the server did not answer in time ({0})")]
+    Timeout(&'static str),
+    /// A message was past the limit of this many bytes.
+    #[error("a message is larger than the limit of {0} bytes (max_message)")]
+    TooLarge(usize),
+    /// The notifications of a call piled up unread.
+    #[error("more than 4 MiB of notifications were left unread")]
+    Overrun,
+    /// The server broke the protocol, or speaks no revision that this side does.
+    #[error("{0}")]
+    Protocol(String),
+}
+
+impl LinkError {
+    /// What went wrong.
+    pub fn cause(&self) -> &Cause {
+        &self.cause
+    }
+
+    /// Whether the request is known not to have run, so that sending it again repeats nothing.
+    pub fn is_retry_safe(&self) -> bool {
+        self.unsent
+    }
+
+    /// Records that the request did not run.
+    #[must_use]
+    pub fn unsent(self) -> Self {
+        Self { unsent: true, ..self }
+    }
+}
+
+impl From<Cause> for LinkError {
+    #[cold]
+    fn from(cause: Cause) -> Self {
+        let unsent = matches!(
+            cause,
+            Cause::Unreachable(_)
+                | Cause::Unauthorized { .. }
+                | Cause::SessionExpired
+                | Cause::Status { status: 400..500, .. }
+        );
+        Self { cause: Arc::new(cause), unsent }
+    }
+}
+
+impl From<Cause> for UpstreamError {
+    fn from(cause: Cause) -> Self {
+        Self::Link(cause.into())
+    }
+}
+
+/// Holds nothing that the server wrote, and not where it is.
+impl From<LinkError> for RpcError {
+    fn from(error: LinkError) -> Self {
+        let what = match error.cause() {
+            Cause::Timeout(_) => "did not answer in time".into(),
+            Cause::TooLarge(limit) => return Self::too_large(*limit),
+            Cause::Overrun => "sent more notifications than were read".into(),
+            Cause::Protocol(_) => "broke the protocol".into(),
+            Cause::Unauthorized { .. } => "refused access".into(),
+            Cause::Status { status, .. } => format!("answered HTTP {status}"),
+            _ => "is unavailable".to_owned(),
+        };
+        let ran = if error.unsent { "did not run" } else { "may have run" };
+        Self::internal(format!("The upstream server {what}; the request {ran}"))
+    }
+}
+
+/// Logs a failure of the link, since its detail is left out.
+impl From<UpstreamError> for RpcError {
+    fn from(error: UpstreamError) -> Self {
+        match error {
+            UpstreamError::Rpc(error) => error,
+            UpstreamError::Link(error) => {
+                tracing::warn!(cause = ?error.cause(), "a call to an upstream failed");
+                error.into()
+            }
+        }
+    }
+}
+
+/// Shows a child's output with its control characters escaped.
+struct LastLines<'a>(&'a [String]);
+
+impl fmt::Display for LastLines<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.0.is_empty() {
+            f.write_str("; its standard error ended with:")?;
+        }
+        for line in self.0 {
+            f.write_str("\n  ")?;
+            line.chars().try_for_each(|character| match character.is_control() {
+                true => write!(f, "{}", character.escape_default()),
+                false => f.write_char(character),
+            })?;
+        }
+        Ok(())
+    }
+}

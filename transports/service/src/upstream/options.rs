@@ -1,0 +1,138 @@
+//! How to speak to an upstream.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use mcpwire_core::Json;
+use mcpwire_core::protocol::{Method, Revision};
+
+use super::Traffic;
+use crate::{Call, Encoded, Limits};
+
+/// The settings of an [`Upstream`](super::Upstream). The defaults suit one that many callers share.
+#[derive(Clone)]
+pub struct UpstreamOptions {
+    pub(super) limits: Limits,
+    pub(super) client_info: Bytes,
+    pub(super) capabilities: Encoded,
+    pub(super) roots: bool,
+    pub(super) revision: Option<Revision>,
+    pub(super) probe: bool,
+    pub(super) probe_timeout: Duration,
+    pub(super) handshake_timeout: Duration,
+    pub(super) host: Option<Arc<dyn Host>>,
+    pub(super) observer: Option<Arc<Observer>>,
+}
+
+type Observer = dyn Fn(Traffic<'_>) + Send + Sync;
+
+/// The only user of an upstream, to whom everything that the server says belongs.
+pub trait Host: Send + Sync + 'static {
+    /// Answers a legacy server's request for elicitation, sampling or roots. It must not block.
+    fn answer(&self, method: Method, params: Json<'_>) -> Call;
+
+    /// Takes the parameters of a log message, of any level. It must not block.
+    fn log(&self, params: Json<'_>);
+}
+
+impl UpstreamOptions {
+    /// Sets the limits on what the server can make this process hold.
+    #[must_use]
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Sets the `clientInfo` object of the handshake, and of requests whose caller gives none. Default:
+    /// mcpwire's own name and version.
+    #[must_use]
+    pub fn client_info(self, info: Json<'_>) -> Self {
+        Self { client_info: Bytes::copy_from_slice(info.as_bytes()), ..self }
+    }
+
+    /// Sets the capabilities of the handshake, which for a legacy server stand for every caller. Default:
+    /// sampling and both kinds of elicitation, with what a caller lacks refused when it is asked for.
+    #[must_use]
+    pub fn capabilities(self, capabilities: Json<'_>) -> Self {
+        Self { capabilities: capabilities.as_bytes().to_vec().into(), ..self }
+    }
+
+    /// Declares roots, and lets the server ask callers for theirs. Default: neither, since some servers
+    /// replace the directories that their operator allowed with a caller's roots.
+    #[must_use]
+    pub fn roots(self, roots: bool) -> Self {
+        Self { roots, ..self }
+    }
+
+    /// Speaks this revision or fails. Default: the newest that the server speaks.
+    #[must_use]
+    pub fn revision(self, revision: Revision) -> Self {
+        Self { revision: Some(revision), ..self }
+    }
+
+    /// Starts with `initialize`, for a server that is known to be legacy. Default: `server/discover` first.
+    #[must_use]
+    pub fn without_probe(self) -> Self {
+        Self { probe: false, ..self }
+    }
+
+    /// Whether connecting starts with `server/discover` and may fall back to `initialize`.
+    pub fn probes(&self) -> bool {
+        self.probe && self.revision.is_none()
+    }
+
+    /// Sets how long a server on a byte stream may ignore `server/discover` before `initialize` is tried
+    /// as well. Default: 3 s.
+    #[must_use]
+    pub fn probe_timeout(self, probe_timeout: Duration) -> Self {
+        Self { probe_timeout, ..self }
+    }
+
+    /// Sets the wait for each step of the handshake, and for the requests that keep up a legacy session.
+    /// Default: 60 s.
+    #[must_use]
+    pub fn handshake_timeout(self, handshake_timeout: Duration) -> Self {
+        Self { handshake_timeout, ..self }
+    }
+
+    /// Hands log messages and a legacy server's requests to `host`. Default: they go to the one call that
+    /// they can be tied to, or are refused.
+    #[must_use]
+    pub fn host(self, host: Arc<dyn Host>) -> Self {
+        Self { host: Some(host), ..self }
+    }
+
+    /// Shows `observer` all traffic. It must not block.
+    #[must_use]
+    pub fn observe(self, observer: impl Fn(Traffic<'_>) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
+    }
+}
+
+impl Default for UpstreamOptions {
+    fn default() -> Self {
+        let client_info = concat!(r#"{"name":"mcpwire","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
+        Self {
+            limits: Limits::default(),
+            client_info: client_info.into(),
+            capabilities: Bytes::from(r#"{"elicitation":{"form":{},"url":{}},"sampling":{}}"#).into(),
+            roots: false,
+            revision: None,
+            probe: true,
+            probe_timeout: Duration::from_secs(3),
+            handshake_timeout: Duration::from_secs(60),
+            host: None,
+            observer: None,
+        }
+    }
+}
+
+impl fmt::Debug for UpstreamOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UpstreamOptions")
+            .field("revision", &self.revision)
+            .field("roots", &self.roots)
+            .finish_non_exhaustive()
+    }
+}

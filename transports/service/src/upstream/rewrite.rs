@@ -1,0 +1,118 @@
+//! Writes a caller's request for the server, and the server's messages for the caller.
+
+use bytes::Bytes;
+use mcpwire_core::protocol::{LogLevel, Method, Revision, meta};
+use mcpwire_core::write::{self, Object};
+use mcpwire_core::{Frame, Json, Message};
+
+use super::UpstreamOptions;
+use crate::{Encoded, Request};
+
+/// `request` under the id `id`, which is also its progress token, in the shape of `revision`.
+pub(super) fn request(
+    request: &Request,
+    id: u64,
+    new_subject: Option<&str>,
+    revision: Revision,
+    options: &UpstreamOptions,
+) -> Vec<u8> {
+    let (view, params) = (request.view(), request.params());
+    let mut parts = Vec::with_capacity(512);
+    write::integer(&mut parts, id);
+    let id_end = parts.len();
+    new_subject.inspect(|subject| write::string(&mut parts, subject));
+    let subject_end = parts.len();
+    fill_meta(&mut Object::new(&mut parts), request, id, revision, options);
+    let (new_id, new_subject, new_meta) =
+        (&parts[..id_end], &parts[id_end..subject_end], &parts[subject_end..]);
+
+    let subject = view.subject().filter(|_| !new_subject.is_empty());
+    let has_meta = new_meta != b"{}" && params.json().is_none_or(Json::is_object);
+    let mut out = Vec::with_capacity(request.frame().bytes().len() + parts.len() + 32);
+    if has_meta == params.meta().json().is_some() {
+        let (mut edits, mut count) = ([(view.id().json(), new_id); 3], 1);
+        for edit in
+            [subject.zip(Some(new_subject)), params.meta().json().zip(Some(new_meta))].into_iter().flatten()
+        {
+            edits[count] = edit;
+            count += 1;
+        }
+        write::splice(&mut out, request.frame().json(), &mut edits[..count]);
+        return out;
+    }
+
+    // A member has to come or go, which a splice cannot do.
+    let mut envelope = Object::new(&mut out);
+    envelope.copy_except(request.frame().json(), &["id", "params"]).raw("id", new_id);
+    let mut object = envelope.object("params");
+    for member in params.json().into_iter().flat_map(Json::members).filter(|member| member.key != "_meta") {
+        match subject.is_some_and(|subject| std::ptr::eq(subject.as_bytes(), member.value.as_bytes())) {
+            true => object.key_as_written(member.key).extend_from_slice(new_subject),
+            false => _ = object.member(member),
+        }
+    }
+    if has_meta {
+        object.raw("_meta", new_meta);
+    }
+    drop(object);
+    drop(envelope);
+    out
+}
+
+/// A notification of the server's as the sender of `request` is to receive it, if it is to.
+pub(super) fn notification(frame: &Frame<Bytes>, request: &Request) -> Option<Encoded> {
+    let Message::Notification(notification) = frame.view() else { return None };
+    let params = notification.params();
+    let edit = match notification.method() {
+        Some(Method::Progress) => Some((params.get("progressToken")?, request.progress_token()?)),
+        Some(Method::Log) if LogLevel::from_text(params.get("level")?.text()?)? < request.log_level()? => {
+            return None;
+        }
+        _ if request.caller().reply_only && request.method() != Some(Method::Listen) => return None,
+        _ => params.meta().subscription_id().map(|minted| (minted.json(), request.view().id())),
+    };
+    let Some((minted, own)) = edit else {
+        return Some(frame.bytes().slice_ref(frame.json().as_bytes()).into());
+    };
+    let mut out = Vec::new();
+    write::splice(&mut out, frame.json(), &mut [(minted, own.json().as_bytes())]);
+    Some(out.into())
+}
+
+/// Adds `_meta` with the members of `old`, and the id of `request` as the subscription id.
+pub(super) fn tag(object: &mut Object<'_>, old: Option<Json<'_>>, request: &Request) {
+    let mut tagged = object.object("_meta");
+    tagged.copy_except(old.unwrap_or(Json::EMPTY_OBJECT), &[meta::SUBSCRIPTION_ID]);
+    tagged.json(meta::SUBSCRIPTION_ID, request.view().id().json());
+}
+
+fn fill_meta(
+    object: &mut Object<'_>,
+    request: &Request,
+    id: u64,
+    revision: Revision,
+    options: &UpstreamOptions,
+) {
+    object.copy_except(request.params().meta().json().unwrap_or(Json::EMPTY_OBJECT), &RESERVED);
+    if request.progress_token().is_some() {
+        object.integer(meta::PROGRESS_TOKEN, id);
+    }
+    if revision.is_legacy() {
+        return;
+    }
+    object.string(meta::PROTOCOL_VERSION, revision.name());
+    let masked: &[&str] = if options.roots { &[] } else { &["roots"] };
+    object.object(meta::CLIENT_CAPABILITIES).copy_except(request.capabilities(), masked);
+    object.raw(meta::CLIENT_INFO, request.client_info().map_or(&options.client_info, Json::as_bytes));
+    if let Some(level) = request.log_level() {
+        object.string(meta::LOG_LEVEL, level.name());
+    }
+}
+
+const RESERVED: [&str; 5] = [
+    meta::PROTOCOL_VERSION,
+    meta::CLIENT_CAPABILITIES,
+    meta::CLIENT_INFO,
+    meta::LOG_LEVEL,
+    meta::PROGRESS_TOKEN,
+];

@@ -1,0 +1,135 @@
+//! Takes what the server sends to whom it belongs.
+
+use bytes::Bytes;
+use mcpwire_core::framing::Oversized;
+use mcpwire_core::protocol::{Method, RpcError};
+use mcpwire_core::{Frame, Id, Json, Kind, Message, Notification};
+
+use super::calls::Arrival;
+use super::{Answer, Cause, Traffic, Wire, legacy};
+
+impl Wire {
+    /// Takes one message from the server, and returns whether it ended a call.
+    ///
+    /// `stream` is the request on whose own stream it came, if it did. Only that request's
+    /// [`Transfer`](super::Transfer) may pass it, and should yield before it reads on, so that the call
+    /// can take the message.
+    pub fn deliver(&self, message: Bytes, stream: Option<u64>) -> bool {
+        match Frame::parse_with(message.clone(), self.limits().scanner()) {
+            Ok(frame) => self.route(frame, stream),
+            Err(error) => {
+                self.stray(&message);
+                let mut seen = Oversized::new();
+                seen.feed(&message);
+                let cause = Cause::Protocol(format!("the server's response is not valid JSON: {error}"));
+                seen.resembles_response() && self.fail(seen.id(), stream, cause)
+            }
+        }
+    }
+
+    /// [`Wire::deliver`] for a message that was past the limit.
+    pub fn deliver_oversized(&self, message: &Oversized, stream: Option<u64>) -> bool {
+        let limit = self.limits().max_message;
+        self.complain(format_args!("skipped a message of more than {limit} bytes (max_message)"));
+        if let Some(id) = message.id().filter(|_| message.expects_answer() && !self.is_modern()) {
+            self.respond(id, Err(RpcError::too_large(limit)));
+        }
+        message.resembles_response() && self.fail(message.id(), stream, Cause::TooLarge(limit))
+    }
+
+    fn route(&self, frame: Frame<Bytes>, stream: Option<u64>) -> bool {
+        let message = frame.view();
+        if !matches!(message, Message::Invalid(_) | Message::Batch(_)) {
+            self.observe(Traffic::Received(frame.bytes()));
+        }
+        match message {
+            Message::Response(response) => {
+                let call = addressee(response.id(), stream);
+                let ended = call.is_some_and(|id| self.put(id, Arrival::End(Ok(frame)), stream));
+                if !ended {
+                    tracing::debug!(id = call, "dropped a response that no call waits for");
+                }
+                return ended;
+            }
+            Message::Notification(notification) => self.notice(notification, &frame, stream),
+            Message::Request(_) if self.is_modern() => {
+                self.complain(format_args!("dropped a request from the server, which 2026-07-28 forbids"));
+            }
+            Message::Request(request) => legacy::take_request(self, request, &frame, stream),
+            Message::Batch(elements) if elements.clone().all(|element| element.kind() == Kind::Object) => {
+                let messages = elements.map(|element| frame.bytes().slice_ref(element.as_bytes()));
+                return messages.filter(|message| self.deliver(message.clone(), stream)).count() > 0;
+            }
+            Message::Batch(_) => self.stray(frame.bytes()),
+            Message::Invalid(invalid) => {
+                self.stray(frame.bytes());
+                let cause = Cause::Protocol(format!("the server's response is invalid: {}", invalid.flaw()));
+                return invalid.resembles_response() && self.fail(invalid.id(), stream, cause);
+            }
+        }
+        false
+    }
+
+    fn notice(&self, notification: Notification<'_>, frame: &Frame<Bytes>, stream: Option<u64>) {
+        let params = notification.params();
+        let call = match (notification.method(), self.is_modern()) {
+            (Some(Method::Progress), _) => {
+                let token = params.get("progressToken").and_then(Id::new);
+                if let Some(id) = token.and_then(|token| addressee(Some(token), stream)) {
+                    self.put(id, Arrival::Progress(frame.clone()), stream);
+                }
+                return;
+            }
+            (Some(Method::Log), _) => match &self.options().host {
+                Some(host) => return host.log(params.json().unwrap_or(Json::EMPTY_OBJECT)),
+                None => self.tie(stream),
+            },
+            (Some(Method::Cancelled), modern) => {
+                let Some(id) = params.get("requestId").and_then(Id::new) else { return };
+                if !modern {
+                    self.legacy().withdraw(id);
+                } else if let Some(id) = self.subscription(id, stream) {
+                    self.put(id, Arrival::End(Ok(Answer::empty().into_frame())), stream);
+                }
+                return;
+            }
+            (Some(method), false) => return self.legacy().broadcast(self, method, params, frame),
+            _ => stream.or_else(|| self.subscription(params.meta().subscription_id()?, None)),
+        };
+        if !call.is_some_and(|id| self.put(id, Arrival::Message(frame.clone()), stream)) {
+            tracing::debug!(method = ?notification.method_name(), "dropped a notification tied to no call");
+        }
+    }
+
+    /// The call that a request or a log message belongs to, if that is certain.
+    pub(super) fn tie(&self, stream: Option<u64>) -> Option<u64> {
+        stream.or_else(|| self.calls().only())
+    }
+
+    pub(super) fn put(&self, id: u64, arrival: Arrival, stream: Option<u64>) -> bool {
+        self.calls().put(id, arrival, stream != Some(id))
+    }
+
+    fn subscription(&self, id: Id<'_>, stream: Option<u64>) -> Option<u64> {
+        addressee(Some(id), stream).filter(|&id| self.calls().is_subscription(id))
+    }
+
+    fn fail(&self, id: Option<Id<'_>>, stream: Option<u64>, cause: Cause) -> bool {
+        addressee(id, stream).is_some_and(|id| self.put(id, Arrival::End(Err(cause.into())), stream))
+    }
+
+    #[cold]
+    fn stray(&self, line: &[u8]) {
+        self.observe(Traffic::Stray(line));
+        let start = RpcError::quote(&String::from_utf8_lossy(&line[..line.len().min(512)]));
+        self.complain(format_args!("skipped output of the server that is not JSON-RPC: {start}"));
+    }
+}
+
+/// The call that an id or a token names. A request's own stream speaks for that request alone.
+#[inline]
+fn addressee(id: Option<Id<'_>>, stream: Option<u64>) -> Option<u64> {
+    let Some(id) = id else { return stream };
+    let minted = id.json().as_integer()?.try_into().ok()?;
+    stream.is_none_or(|own| own == minted).then_some(minted)
+}
