@@ -1,3 +1,59 @@
 //! Servers and clients for the Model Context Protocol.
+//!
+//! ```no_run
+//! use mcpwire::prelude::*;
+//!
+//! /// Counts the words in a text.
+//! #[tool(read_only)]
+//! fn count_words(text: &str) -> usize {
+//!     text.split_whitespace().count()
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> mcpwire::Result<()> {
+//!     Server::new("words", "1.0.0").tool(count_words).serve_stdio().await
+//! }
+//! ```
+//!
+//! Start at [`Server`], [`tool`], [`resource`] and [`prompt`]. The feature `http` adds Streamable HTTP.
 
+#![forbid(unsafe_code)]
+
+mod encode;
+mod error;
 pub mod model;
+mod schema;
+mod server;
+
+pub use error::{Error, Result};
+pub use mcpwire_core::protocol::{Capability, ErrorCode, LogLevel, Method, Revision, RpcError};
+pub use mcpwire_macros::{prompt, resource, tool};
+pub use mcpwire_service::{Limits, Principal};
+pub use server::{
+    Answer, Asked, Context, Definition, Next, NoAnswer, Primitive, PromptDef, PromptOutput, ResourceDef,
+    ResourceOutput, Server, ServerHandle, State, Structured, ToolDef, ToolOutput, TraceContext, truncate,
+};
+pub use {schemars, serde, serde_json};
+
+/// Borrowed views, framers and the writer: the crate `mcpwire-core`.
+pub use mcpwire_core as wire;
+/// The Streamable HTTP transport: the crate `mcpwire-http`.
+#[cfg(feature = "http")]
+pub use mcpwire_http as http;
+/// The `Service` trait, for middleware: the crate `mcpwire-service`.
+pub use mcpwire_service as service;
+/// The stdio transport: the crate `mcpwire-stdio`.
+pub use mcpwire_stdio as stdio;
+
+/// What most servers need.
+pub mod prelude {
+    pub use crate::model::{CallToolResult, Content, PromptMessage};
+    pub use crate::{Answer, Context, Error, LogLevel, Server, State, Structured, prompt, resource, tool};
+}
+
+/// What the macros expand to. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::schema::{Scratch, input_schema};
+    pub use crate::server::{Handler, Job};
+}

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bytes::Bytes;
-use mcpwire_core::protocol::RpcError;
+use mcpwire_core::protocol::{RpcError, meta};
 use mcpwire_core::write::{self, Object};
 use mcpwire_core::{Json, Scanner};
 
@@ -108,6 +108,13 @@ impl Reply {
                 Object::new(out).string("type", "text").string("text", text);
             });
             result.boolean("isError", true).string("resultType", "complete");
+        }))
+    }
+
+    /// The result with which a server ends the subscription whose request had the JSON id `id`.
+    pub fn end_of_subscription(id: &[u8]) -> Self {
+        Self::new(Encoded::object(|result| {
+            result.string("resultType", "complete").object("_meta").raw(meta::SUBSCRIPTION_ID, id);
         }))
     }
 

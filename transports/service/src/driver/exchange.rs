@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Context, Poll, ready};
 
 use atomic_waker::AtomicWaker;
-use mcpwire_core::protocol::{ErrorCode, RpcError, Ticket, meta};
+use mcpwire_core::protocol::{ErrorCode, RpcError, Ticket};
 use mcpwire_core::{Id, Json};
 
 use super::{Output, Session, slots::Slot};
-use crate::{Call, Encoded, Event, Reply};
+use crate::{Call, Event, Reply};
 
 /// The rest of a call. Dropping it cancels the call.
 #[derive(Debug)]
@@ -49,7 +49,9 @@ impl Exchange {
         self.signal.waker.register(cx.waker());
         let outcome = match self.signal.order() {
             Order::Cancel => None,
-            Order::Finish | Order::Fail if self.signal.endless => Some(Ok(farewell(&self.id))),
+            Order::Finish | Order::Fail if self.signal.endless => {
+                Some(Ok(Reply::end_of_subscription(&self.id)))
+            }
             // A batch has no id, and ends when the calls in it have failed.
             Order::Fail if !self.id.is_empty() => Some(Err(RpcError::internal(
                 "The server shut down before the call finished (drain_at_shutdown, drain_at_end_of_input)",
@@ -139,11 +141,4 @@ impl Signal {
         [Order::Run, Order::Finish, Order::Fail, Order::Cancel]
             [usize::from(self.order.load(Ordering::Acquire))]
     }
-}
-
-/// The result with which a server ends a subscription.
-fn farewell(id: &[u8]) -> Reply {
-    Reply::new(Encoded::object(|result| {
-        result.string("resultType", "complete").object("_meta").raw(meta::SUBSCRIPTION_ID, id);
-    }))
 }

@@ -1,0 +1,52 @@
+//! The `mcpwire` command.
+
+#![forbid(unsafe_code)]
+
+mod demo;
+mod serving;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+/// Serve, inspect and load Model Context Protocol servers.
+#[derive(Debug, Parser)]
+#[command(name = "mcpwire", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Serve the tools echo, add and sleep, to try a client against
+    #[command(after_help = "Examples:\n  mcpwire demo\n  mcpwire demo --http 127.0.0.1:8080")]
+    Demo(serving::Serving),
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let filter = EnvFilter::try_from_env("MCPWIRE_LOG").unwrap_or_else(|_| "warn".into());
+    let colour =
+        std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colour).init();
+    run(arguments.command).unwrap_or_else(|error| {
+        eprintln!("mcpwire: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> mcpwire::Result<ExitCode> {
+    // On one core, a second thread would only add wake-ups.
+    let mut runtime = match std::thread::available_parallelism()?.get() {
+        1 => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    runtime.enable_all().build()?.block_on(async {
+        match command {
+            Command::Demo(serving) => serving.serve(demo::server()).await.map(|()| ExitCode::SUCCESS),
+        }
+    })
+}

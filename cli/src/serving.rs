@@ -1,0 +1,72 @@
+//! The options of the commands that serve, and running a service by them.
+
+use mcpwire::http::{Endpoint, HttpOptions, Listener};
+use mcpwire::service::{Service, driver::termination};
+use mcpwire::{Error, Limits};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Serving {
+    /// Serve Streamable HTTP at /mcp on this address, instead of stdio
+    #[arg(long, value_name = "HOST:PORT")]
+    http: Option<String>,
+    /// Let anyone who can reach the address call, also from other machines
+    #[arg(long, requires = "http")]
+    allow_anonymous: bool,
+    /// Admit the web pages of this origin; may be repeated
+    #[arg(long, value_name = "ORIGIN", requires = "http")]
+    allow_origin: Vec<String>,
+    /// Admit requests for this host name, as behind a proxy; may be repeated
+    #[arg(long, value_name = "HOST", requires = "http")]
+    allow_host: Vec<String>,
+}
+
+impl Serving {
+    pub(crate) async fn serve(self, service: impl Service) -> mcpwire::Result<()> {
+        let (limits, shutdown) = (Limits::default(), termination()?);
+        let Some(address) = &self.http else {
+            return Ok(mcpwire::stdio::serve_stdio(service, limits, shutdown).await?);
+        };
+        raise_descriptor_limit();
+        let endpoint = Endpoint::new(service, limits, self.http_options());
+        let listener =
+            Listener::bind(host_and_port(address), endpoint).await.map_err(|error| match error.kind() {
+                std::io::ErrorKind::InvalidInput => {
+                    Error::new(format!("--http {address:?} is not HOST:PORT, such as 127.0.0.1:8080"))
+                }
+                _ if error.to_string().contains("anonymous") => {
+                    Error::new(format!("{error} (--allow-anonymous)"))
+                }
+                _ => error.into(),
+            })?;
+        eprintln!("Serving {}", listener.url());
+        listener.serve(shutdown).await;
+        Ok(())
+    }
+
+    fn http_options(&self) -> HttpOptions {
+        let options = HttpOptions::default();
+        let options = if self.allow_anonymous { options.allow_anonymous() } else { options };
+        let options = self.allow_origin.iter().fold(options, |options, origin| options.allow_origin(origin));
+        self.allow_host.iter().fold(options, |options, host| options.allow_host(host))
+    }
+}
+
+/// People also type a bare port, or the URL that their client will use.
+fn host_and_port(address: &str) -> String {
+    let address = address.trim().trim_start_matches("http://").trim_end_matches('/').trim_end_matches("/mcp");
+    match address.trim_start_matches(':').parse::<u16>() {
+        Ok(port) => format!("127.0.0.1:{port}"),
+        Err(_) => address.to_owned(),
+    }
+}
+
+/// The usual soft limit of 1,024 descriptors is far below the limit on connections.
+fn raise_descriptor_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, getrlimit, setrlimit};
+        let mut limit = getrlimit(Resource::Nofile);
+        limit.current = limit.current.max(Some(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
+        _ = setrlimit(Resource::Nofile, limit);
+    }
+}

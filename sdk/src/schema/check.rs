@@ -1,0 +1,156 @@
+//! Validating a value against a schema, and decoding it from the same tape.
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{ValidationError, Validator};
+use mcpwire_core::Json;
+use mcpwire_core::protocol::RpcError;
+use serde::Deserialize;
+use serde_json::Value;
+use simd_json::{Deserializer, ErrorType, Tape};
+
+use super::parse::{self, Scratch};
+use super::tape::{Item, OnTape, repeated_name};
+use super::{coerce::coerce, mend::mend};
+
+/// A compiled schema.
+#[derive(Debug)]
+pub(crate) struct Checker {
+    schema: Value,
+    validator: Validator<OnTape>,
+}
+
+/// What is wrong with a value, in words that a model can act on.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Mismatch(String);
+
+impl Checker {
+    /// Compiles `schema`. A reference to another document is an error, and is never fetched.
+    pub(crate) fn new(schema: Value) -> Result<Self, Mismatch> {
+        match jsonschema::options_for::<OnTape>().offline().build(&schema) {
+            Ok(validator) => Ok(Self { schema, validator }),
+            Err(error) => Err(Mismatch(explain(&error))),
+        }
+    }
+
+    /// Validates and decodes `json`. Strings are borrowed from `scratch`.
+    #[inline]
+    pub(crate) fn decode<'a, T: Deserialize<'a>>(
+        &self,
+        json: Json<'_>,
+        scratch: &'a mut Scratch,
+    ) -> Result<T, Mismatch> {
+        let Scratch { as_sent, repaired } = scratch;
+        if let Some(tape) = self.valid_as_sent(json.as_bytes(), as_sent) {
+            let mut deserializer = Deserializer::from_tape(tape);
+            let decoded = T::deserialize(&mut deserializer);
+            parse::recycle(deserializer.into_tape());
+            if let Ok(decoded) = decoded {
+                return Ok(decoded);
+            }
+        }
+        let mut deserializer = Deserializer::from_tape(self.repair(json, repaired)?);
+        serde_path_to_error::deserialize(&mut deserializer).map_err(undecodable)
+    }
+
+    /// Validates a value that this process encoded.
+    pub(crate) fn check(&self, json: &[u8]) -> Result<(), Mismatch> {
+        let Scratch { as_sent, repaired } = &mut Scratch::default();
+        if let Some(tape) = self.valid_as_sent(json, as_sent) {
+            parse::recycle(tape);
+            return Ok(());
+        }
+        let mut mended = Vec::new();
+        mend(&mut mended, json);
+        self.judge(&mended, repaired).map(drop)
+    }
+
+    fn valid_as_sent<'a>(&self, json: &[u8], text: &'a mut Vec<u8>) -> Option<Tape<'a>> {
+        let tape = parse::tape(json, text).ok()?;
+        (repeated_name(&tape.0).is_none() && self.validator.is_valid(Item::Nodes(&tape.0))).then_some(tape)
+    }
+
+    #[cold]
+    fn repair<'a>(&self, json: Json<'_>, text: &'a mut Vec<u8>) -> Result<Tape<'a>, Mismatch> {
+        let (mut coerced, mut mended) = (Vec::new(), Vec::new());
+        coerce(&mut coerced, json, &self.schema);
+        if let Some(number) = mend(&mut mended, &coerced) {
+            return Err(too_large(&coerced, number));
+        }
+        self.judge(&mended, text)
+    }
+
+    fn judge<'a>(&self, json: &[u8], text: &'a mut Vec<u8>) -> Result<Tape<'a>, Mismatch> {
+        let tape = parse::tape(json, text)
+            .map_err(|error| Mismatch(format!("the value cannot be read: {error}")))?;
+        if let Some(name) = repeated_name(&tape.0) {
+            return Err(Mismatch(format!("{} is given twice", RpcError::quote(name))));
+        }
+        // The validator gathers all faults before it yields one, and a large value may have millions.
+        let faults: Vec<_> = match json.len() <= LARGEST_FULLY_EXPLAINED {
+            true => self
+                .validator
+                .iter_errors(Item::Nodes(&tape.0))
+                .take(MOST_FAULTS)
+                .map(|fault| explain(&fault))
+                .collect(),
+            false => self.validator.validate(Item::Nodes(&tape.0)).err().iter().map(explain).collect(),
+        };
+        if faults.is_empty() { Ok(tape) } else { Err(Mismatch(faults.join("; "))) }
+    }
+}
+
+fn explain(fault: &ValidationError<'_>) -> String {
+    let place = fault.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+    let value = shortened(fault.instance().to_string());
+    let problem = match fault.kind() {
+        // "Matches none of the branches" tells a model nothing, and what each branch wanted does.
+        ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
+            let wanted: Vec<_> = context.iter().filter_map(|branch| branch.first()).map(explain).collect();
+            return shortened_to(wanted.join(", or "), 1000);
+        }
+        ValidationErrorKind::Enum { options } => format!("{value} is not one of {options}"),
+        _ => fault.masked_with(value).to_string(),
+    };
+    at(&place, &shortened_to(problem, 1000))
+}
+
+#[cold]
+fn undecodable(error: serde_path_to_error::Error<simd_json::Error>) -> Mismatch {
+    let problem = match error.inner().error() {
+        ErrorType::Serde(message) => shortened(message.clone()),
+        ErrorType::ExpectedSigned | ErrorType::ExpectedUnsigned => {
+            "expected an integer that this field can hold".into()
+        }
+        other => format!("{other:?}"),
+    };
+    Mismatch(at(error.path().to_string().trim_start_matches('.'), &problem))
+}
+
+/// `number` is a part of `json`.
+fn too_large(json: &[u8], number: &[u8]) -> Mismatch {
+    let mut members = Json::parse(json).into_iter().flat_map(Json::members);
+    let holder = members.find(|member| member.value.as_bytes().as_ptr_range().contains(&number.as_ptr()));
+    let problem =
+        format!("{} is too large to be read exactly", shortened(String::from_utf8_lossy(number).into()));
+    Mismatch(at(&holder.map(|member| member.key.decode()).unwrap_or_default(), &problem))
+}
+
+fn at(place: &str, problem: &str) -> String {
+    if place.is_empty() {
+        problem.to_owned()
+    } else {
+        format!("`{}`: {problem}", shortened(place.to_owned()))
+    }
+}
+
+fn shortened(text: String) -> String {
+    shortened_to(text, 200)
+}
+
+fn shortened_to(text: String, characters: usize) -> String {
+    text.char_indices().nth(characters).map(|(cut, _)| format!("{}...", &text[..cut])).unwrap_or(text)
+}
+
+const LARGEST_FULLY_EXPLAINED: usize = 16 << 10;
+const MOST_FAULTS: usize = 8;

@@ -1,0 +1,110 @@
+//! Schemas from Rust types, in the plain form that every host accepts.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::{RecursiveTransform, ReplaceBoolSchemas};
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+use crate::model::JsonObject;
+
+/// The schema of a handler's arguments.
+pub fn input_schema<T: JsonSchema>() -> Value {
+    let inputs = settings().for_deserialize();
+    let inputs = inputs.with_transform(RecursiveTransform(optional_is_not_nullable));
+    let inputs = inputs.with_transform(RecursiveTransform(one_type_each));
+    finish(inputs.into_generator().into_root_schema_for::<T>())
+}
+
+/// The schema of a structured result.
+pub(crate) fn output_schema<T: JsonSchema>() -> Value {
+    finish(settings().for_serialize().into_generator().into_root_schema_for::<T>())
+}
+
+fn settings() -> SchemaSettings {
+    let mut objects_for_booleans = ReplaceBoolSchemas::default();
+    objects_for_booleans.skip_additional_properties = true;
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.meta_schema = None;
+        settings.inline_subschemas = true;
+    });
+    settings.with_transform(objects_for_booleans).with_transform(RecursiveTransform(plain))
+}
+
+/// The root's title is the name of a Rust type, which means nothing to a model.
+fn finish(mut schema: Schema) -> Value {
+    schema.ensure_object().shift_remove("title");
+    schema.to_value()
+}
+
+fn plain(schema: &mut Schema) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    if has_type(schema, "integer") || has_type(schema, "number") {
+        schema.shift_remove("format");
+    }
+    if has_type(schema, "object") {
+        schema.entry("properties").or_insert_with(|| json!({}));
+    }
+    if schema.get("additionalProperties") == Some(&Value::Bool(true)) {
+        schema["additionalProperties"] = json!({});
+    }
+}
+
+/// An `Option` is a property that may be left out. A `null` that a host sends for it is dropped on arrival.
+fn optional_is_not_nullable(schema: &mut Schema) {
+    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return };
+    let optional =
+        properties.iter_mut().filter(|(name, _)| !required.iter().any(|required| required == *name));
+    optional.filter_map(|(_, property)| property.as_object_mut()).for_each(forbid_null);
+}
+
+fn forbid_null(schema: &mut JsonObject) {
+    if schema.get("default").is_some_and(Value::is_null) {
+        schema.shift_remove("default");
+    }
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        types.retain(|name| name != "null");
+    }
+    let Some(Value::Array(branches)) = schema.get_mut("anyOf") else { return };
+    branches.retain(|branch| branch["type"] != "null");
+    if let [Value::Object(only)] = &mut branches[..] {
+        let only = std::mem::take(only);
+        schema.shift_remove("anyOf");
+        only.into_iter().for_each(|(keyword, value)| _ = schema.entry(keyword).or_insert(value));
+    }
+}
+
+fn one_type_each(schema: &mut Schema) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    let Some(Value::Array(types)) = schema.get("type").cloned() else { return };
+    if let [only] = &types[..] {
+        schema["type"] = only.clone();
+    } else if !schema.contains_key("anyOf") {
+        // Some hosts look for a type's own keywords beside its `type`.
+        let mut branches: Vec<_> = types.iter().map(|name| json!({ "type": name })).collect();
+        for (name, keyword) in [
+            ("array", "items"),
+            ("object", "properties"),
+            ("object", "required"),
+            ("object", "additionalProperties"),
+        ] {
+            let branch = branches.iter_mut().find(|branch| branch["type"] == name);
+            if let Some((branch, value)) =
+                branch.and_then(|branch| Some((branch, schema.shift_remove(keyword)?)))
+            {
+                branch[keyword] = value;
+            }
+        }
+        schema.shift_remove("type");
+        schema.insert("anyOf".into(), branches.into());
+    }
+}
+
+fn has_type(schema: &JsonObject, name: &str) -> bool {
+    schema.get("type").is_some_and(|kind| {
+        kind == name || kind.as_array().is_some_and(|all| all.iter().any(|one| one == name))
+    })
+}

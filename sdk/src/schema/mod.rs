@@ -1,0 +1,24 @@
+//! JSON Schema: making schemas from Rust types, and decoding values against a schema.
+
+mod check;
+mod coerce;
+mod form;
+mod generate;
+mod mend;
+mod parse;
+mod tape;
+
+pub(crate) use check::{Checker, Mismatch};
+pub(crate) use form::form_schema;
+pub use generate::input_schema;
+pub(crate) use generate::output_schema;
+pub use parse::Scratch;
+
+/// Decodes a value of the typed model. A lone surrogate in it reads as U+FFFD.
+pub(crate) fn decode<T: serde::de::DeserializeOwned>(json: mcpwire_core::Json<'_>) -> serde_json::Result<T> {
+    serde_json::from_slice(json.as_bytes()).or_else(|_| {
+        let mut mended = Vec::new();
+        mend::mend(&mut mended, json.as_bytes());
+        serde_json::from_slice(&mended)
+    })
+}

@@ -1,0 +1,227 @@
+//! Lets the validator read simd-json's tape in place, with no tree of values.
+
+use std::borrow::Cow;
+
+use jsonschema::{JsonType, json};
+use serde_json::{Number, Value};
+use simd_json::{Node, StaticNode};
+
+/// The representation, as the validator knows it.
+#[derive(Debug)]
+pub(super) struct OnTape;
+
+/// One value: its node, followed by those of all that is inside it.
+#[derive(Clone, Copy)]
+pub(super) enum Item<'a> {
+    Nodes(&'a [Node<'a>]),
+    /// A member's name, for `propertyNames`.
+    Name(&'a str),
+}
+
+/// The values inside an array, or the names and values inside an object in turn.
+#[derive(Clone, Copy)]
+pub(super) struct Children<'a> {
+    nodes: &'a [Node<'a>],
+    count: usize,
+}
+
+pub(super) struct Members<'a>(Children<'a>);
+
+/// A name that some object on the tape has twice.
+pub(super) fn repeated_name<'a>(tape: &'a [Node<'a>]) -> Option<&'a str> {
+    const FEW: usize = 16;
+    tape.iter().enumerate().find_map(|(at, node)| {
+        let &Node::Object { len: count @ 2.., count: inside } = node else { return None };
+        let names = || Members(Children { nodes: &tape[at + 1..=at + inside], count }).map(|(name, _)| name);
+        if count > FEW {
+            let mut seen = std::collections::HashSet::with_capacity(count);
+            return names().find(|name| !seen.insert(*name));
+        }
+        // Names that differ in this digest differ, so nearly all objects need no comparison.
+        let mut digests = 0u64;
+        names().enumerate().find_map(|(index, name)| {
+            let digest = 1 << ((name.len() * 7 + usize::from(name.bytes().next().unwrap_or(0))) % 64);
+            let doubtful = digests & digest != 0;
+            digests |= digest;
+            (doubtful && names().take(index).any(|earlier| earlier == name)).then_some(name)
+        })
+    })
+}
+
+impl<'a> Item<'a> {
+    #[inline]
+    fn node(self) -> Node<'a> {
+        match self {
+            Self::Nodes(nodes) => nodes[0],
+            Self::Name(name) => Node::String(name),
+        }
+    }
+
+    #[inline]
+    fn children(self, count: usize) -> Children<'a> {
+        Children { nodes: if let Self::Nodes([_, inside @ ..]) = self { inside } else { &[] }, count }
+    }
+
+    fn value(self) -> Value {
+        match self.node() {
+            Node::String(text) => text.into(),
+            Node::Array { len, .. } => self.children(len).map(Self::value).collect(),
+            Node::Object { len, .. } => {
+                Members(self.children(len)).map(|(name, item)| (name, item.value())).collect()
+            }
+            Node::Static(StaticNode::Bool(truth)) => truth.into(),
+            Node::Static(_) => json::Node::as_number(&self).map_or(Value::Null, Value::Number),
+        }
+    }
+}
+
+impl json::Json for OnTape {
+    type Node<'a> = Item<'a>;
+    type PreparedKey = Box<str>;
+    type StringBuffer = ();
+
+    // A lookup walks the members, so one pass over them is always the cheaper way.
+    const KEYS_PER_LOOKUP: usize = 64;
+    const MEMBERS_PER_PROPERTY: usize = 64;
+    const ACYCLIC: bool = true;
+
+    fn prepare_key(key: &str) -> Box<str> {
+        key.into()
+    }
+
+    fn with_string_node<T>((): &mut (), string: &str, use_node: impl FnOnce(Item<'_>) -> T) -> T {
+        use_node(Item::Name(string))
+    }
+}
+
+impl<'a> json::Node<'a, OnTape> for Item<'a> {
+    type Object = Children<'a>;
+    type Array = Children<'a>;
+    type Number = Number;
+
+    #[inline]
+    fn as_object(&self) -> Option<Children<'a>> {
+        if let Node::Object { len, .. } = self.node() { Some(self.children(len)) } else { None }
+    }
+
+    #[inline]
+    fn as_array(&self) -> Option<Children<'a>> {
+        if let Node::Array { len, .. } = self.node() { Some(self.children(len)) } else { None }
+    }
+
+    #[inline]
+    fn as_string(&self) -> Option<Cow<'a, str>> {
+        if let Node::String(text) = self.node() { Some(text.into()) } else { None }
+    }
+
+    #[inline]
+    fn as_number(&self) -> Option<Number> {
+        match self.node() {
+            Node::Static(StaticNode::I64(number)) => Some(number.into()),
+            Node::Static(StaticNode::U64(number)) => Some(number.into()),
+            Node::Static(StaticNode::F64(number)) => Number::from_f64(number),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn as_boolean(&self) -> Option<bool> {
+        if let Node::Static(StaticNode::Bool(truth)) = self.node() { Some(truth) } else { None }
+    }
+
+    #[inline]
+    fn is_null(&self) -> bool {
+        matches!(self.node(), Node::Static(StaticNode::Null))
+    }
+
+    #[inline]
+    fn json_type(&self) -> JsonType {
+        match self.node() {
+            Node::String(_) => JsonType::String,
+            Node::Object { .. } => JsonType::Object,
+            Node::Array { .. } => JsonType::Array,
+            Node::Static(StaticNode::Null) => JsonType::Null,
+            Node::Static(StaticNode::Bool(_)) => JsonType::Boolean,
+            Node::Static(_) => JsonType::Number,
+        }
+    }
+
+    fn equals_value(&self, expected: &Value) -> bool {
+        match (self.node(), expected) {
+            (Node::String(text), _) => expected == text,
+            (_, Value::String(_)) => false,
+            _ => json::cmp::equal(&self.value(), expected),
+        }
+    }
+
+    fn to_value(&self) -> Cow<'a, Value> {
+        Cow::Owned(self.value())
+    }
+
+    #[inline]
+    fn identity(&self) -> Option<json::NodeIdentity> {
+        Some(match self {
+            Self::Nodes(nodes) => json::NodeIdentity::new(nodes.as_ptr().addr()),
+            Self::Name(name) => json::NodeIdentity::tagged(name.as_ptr().addr(), 1),
+        })
+    }
+}
+
+impl<'a> json::Object<'a, OnTape> for Children<'a> {
+    type Node = Item<'a>;
+    type MemberName = &'a str;
+    type MembersIter = Members<'a>;
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    fn get(&self, key: &Box<str>) -> Option<Item<'a>> {
+        Members(*self).find(|(name, _)| *name == &**key).map(|(_, item)| item)
+    }
+
+    #[inline]
+    fn members(&self) -> Members<'a> {
+        Members(*self)
+    }
+}
+
+impl<'a> json::Array<'a, OnTape> for Children<'a> {
+    type Node = Item<'a>;
+    type ElementsIter = Self;
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    fn elements(&self) -> Self {
+        *self
+    }
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = Item<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Item<'a>> {
+        let inside = match self.nodes.first()? {
+            Node::Object { count, .. } | Node::Array { count, .. } => *count,
+            _ => 0,
+        };
+        self.nodes.split_off(..=inside).map(Item::Nodes)
+    }
+}
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (&'a str, Item<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let &Node::String(name) = self.0.nodes.split_off_first()? else { return None };
+        Some((name, self.0.next()?))
+    }
+}

@@ -1,0 +1,241 @@
+//! Asking the client for input. The handler returns, and is run again from its start with the answers.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hasher};
+
+use mcpwire_core::Json;
+use mcpwire_core::protocol::{Capability, Method, RpcError};
+use mcpwire_service::{Encoded, Outcome, Reply, Request, Sealer};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Context, output};
+use crate::model::{
+    CreateMessageParams, CreateMessageResult, ElicitAction, ElicitParams, ListRootsResult, Root,
+};
+use crate::schema::{Checker, Scratch, form_schema};
+use crate::{Result, encode};
+
+/// A question to the client, which has its answer only in a later run of the handler.
+///
+/// Questions that are all put before the first [`or_rerun`](Asked::or_rerun) go out together.
+#[derive(Debug)]
+#[must_use = "the client is asked only if the handler returns the error of `or_rerun`"]
+pub struct Asked<T>(Result<T, NoAnswer>);
+
+impl<T> Asked<T> {
+    /// The answer, if the client has given it. Otherwise return the error with `?`: the client is then
+    /// asked, and **the handler runs again from its start**. Whatever it does before this line happens
+    /// once for each run, so put changes after the last question.
+    pub fn or_rerun(self) -> Result<T, NoAnswer> {
+        self.0
+    }
+}
+
+/// The error that ends a run of a handler because an answer is not there.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoAnswer(String);
+
+/// What the user did with a form or a URL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer<T> {
+    /// They submitted the form, or agreed to open the URL.
+    Accepted(T),
+    /// They said no.
+    Declined,
+    /// They dismissed the question.
+    Cancelled,
+}
+
+impl<T> Answer<T> {
+    /// The content, if the user accepted.
+    pub fn accepted(self) -> Option<T> {
+        if let Self::Accepted(content) = self { Some(content) } else { None }
+    }
+}
+
+/// Each question has a `key` that tells it from the handler's others. An answer counts only for the
+/// question that was shown: if a later run words it differently, the client is asked anew.
+impl Context {
+    /// Whether the client can be asked for this kind of input. Asking one that cannot fails the call.
+    pub fn supports(&self, capability: Capability) -> bool {
+        self.request().supports(capability)
+    }
+
+    /// Asks the user to fill in a form, made from a struct of strings, numbers, booleans and unit enums.
+    /// A form is not for passwords or keys: use [`Context::elicit_url`] for those.
+    pub fn elicit<T: JsonSchema + DeserializeOwned>(&self, key: &str, message: &str) -> Asked<Answer<T>> {
+        match form_schema::<T>() {
+            Ok(schema) => self.elicit_with_schema(key, message, schema),
+            Err(error) => Asked(Err(self.refuse(RpcError::internal(error.to_string())))),
+        }
+    }
+
+    /// Asks the user to fill in a form with a schema of your own. The answer is checked against it.
+    pub fn elicit_with_schema<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        message: &str,
+        schema: Value,
+    ) -> Asked<Answer<T>> {
+        self.ask(key, Method::Elicit, &ElicitParams::form(message, schema.clone()), |answer| {
+            elicited(answer, |content| Ok(Checker::new(schema)?.decode(content, &mut Scratch::default())?))
+        })
+    }
+
+    /// Asks the user to open a URL. Accepting means only that they did: check for yourself that whatever
+    /// was to happen there has, and that it was this principal who did it.
+    pub fn elicit_url(&self, key: &str, message: &str, url: &str) -> Asked<Answer<()>> {
+        self.ask(key, Method::Elicit, &ElicitParams::url(message, url), |answer| elicited(answer, |_| Ok(())))
+    }
+
+    /// Asks the client's model for a message.
+    pub fn sample(&self, key: &str, params: &CreateMessageParams) -> Asked<CreateMessageResult> {
+        self.ask(key, Method::CreateMessage, params, typed)
+    }
+
+    /// Asks for the directories that the client works in.
+    pub fn roots(&self, key: &str) -> Asked<Vec<Root>> {
+        self.ask(key, Method::ListRoots, &serde_json::json!({}), |answer| {
+            Ok(typed::<ListRootsResult>(answer)?.roots)
+        })
+    }
+
+    /// Computes a value in the first run that gets here, and gives the same value to the later runs. It
+    /// travels sealed through the client, which may replay a run but can neither read nor change it.
+    pub fn remember<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &str,
+        compute: impl FnOnce() -> T,
+    ) -> Result<T> {
+        if let Some(known) = self.0.inputs.lock().carried.remembered.get(key) {
+            return Ok(serde_json::from_str(known)?);
+        }
+        let value = compute();
+        self.0.inputs.lock().carried.remembered.insert(key.to_owned(), serde_json::to_string(&value)?);
+        Ok(value)
+    }
+
+    /// The outcome of a run that failed for want of an answer.
+    pub(super) fn interruption(&self) -> Option<Outcome> {
+        let mut inputs = self.0.inputs.lock();
+        if let Some(refusal) = inputs.refusal.take() {
+            return Some(Err(refusal));
+        }
+        if inputs.pending.is_empty() {
+            return None;
+        }
+        // A legacy client sees all the runs as one call, whose progress may only rise.
+        inputs.carried.progress.take_if(|_| !self.request().revision().is_legacy());
+        let sealed = self.0.setup.sealer.seal(self.request(), &encode::model_to_vec(&inputs.carried));
+        Some(sealed.map(|state| {
+            Reply::new(Encoded::object(|result| {
+                result.string("resultType", "input_required").string("requestState", &state);
+                output::sign(result, &self.0.setup, None);
+                let mut requests = result.object("inputRequests");
+                for (key, (method, params)) in &inputs.pending {
+                    requests.object(key).string("method", method.name()).raw("params", params);
+                }
+            }))
+        }))
+    }
+
+    fn ask<T>(
+        &self,
+        key: &str,
+        method: Method,
+        params: &impl Serialize,
+        read: impl FnOnce(Json<'_>) -> Result<T>,
+    ) -> Asked<T> {
+        let params = encode::model_to_vec(params);
+        let answer = self.0.inputs.lock().answer(self.request(), key, &params);
+        if let Some(answer) = answer {
+            let read = Json::parse(answer.as_bytes()).map_err(Into::into).and_then(read);
+            let unusable =
+                |error| RpcError::invalid_params(format!("The answer to {key:?} is not usable: {error}"));
+            return Asked(read.map_err(|error| self.refuse(unusable(error))));
+        }
+        let needed = Json::parse(&params).ok().and_then(|params| Capability::needed_by(method, params));
+        if let Some(missing) = needed.filter(|needed| !self.supports(*needed)) {
+            return Asked(Err(self.refuse(RpcError::missing_capability(missing))));
+        }
+        self.0.inputs.lock().pending.insert(key.to_owned(), (method, params));
+        Asked(Err(NoAnswer(format!("The client has yet to answer {key:?}"))))
+    }
+
+    fn refuse(&self, error: RpcError) -> NoAnswer {
+        let message = error.message().to_owned();
+        self.0.inputs.lock().refusal.get_or_insert(error);
+        NoAnswer(message)
+    }
+}
+
+/// The questions and answers of one run.
+#[derive(Default)]
+pub(super) struct Inputs {
+    pub(super) carried: Carried,
+    pending: BTreeMap<String, (Method, Vec<u8>)>,
+    refusal: Option<RpcError>,
+}
+
+/// What one run hands to the next, sealed in `requestState`.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Carried {
+    questions: BTreeMap<String, Question>,
+    remembered: BTreeMap<String, String>,
+    pub(super) progress: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Question {
+    /// A digest of its wording.
+    wording: u64,
+    answer: Option<String>,
+}
+
+impl Inputs {
+    #[inline]
+    pub(super) fn open(sealer: &Sealer, request: &Request) -> Result<Self, RpcError> {
+        if request.params().input_responses().is_some_and(|responses| !responses.is_object()) {
+            return Err(RpcError::invalid_params("inputResponses must be an object"));
+        }
+        let Some(state) = sealer.open(request)? else { return Ok(Self::default()) };
+        let carried = serde_json::from_slice(&state)
+            .map_err(|_| RpcError::invalid_params("requestState is not this server's"))?;
+        Ok(Self { carried, ..Self::default() })
+    }
+
+    /// The answer to a question, from an earlier round or from this one. Notes that it has been put.
+    fn answer(&mut self, request: &Request, key: &str, params: &[u8]) -> Option<String> {
+        let mut digest = DefaultHasher::new();
+        digest.write(params);
+        let (wording, sent) = (digest.finish(), request.params());
+        let fresh = || Some(sent.input_responses()?.get(key)?.as_str().to_owned());
+        let answer = match self.carried.questions.remove(key) {
+            Some(earlier) if earlier.wording == wording => earlier.answer.or_else(fresh),
+            // A client that knows the question may answer it in its first request.
+            None if sent.request_state().is_none() => fresh(),
+            _ => None,
+        };
+        self.carried.questions.insert(key.to_owned(), Question { wording, answer: answer.clone() });
+        answer
+    }
+}
+
+fn typed<T: DeserializeOwned>(json: Json<'_>) -> Result<T> {
+    Ok(crate::schema::decode(json)?)
+}
+
+fn elicited<T>(answer: Json<'_>, read: impl FnOnce(Json<'_>) -> Result<T>) -> Result<Answer<T>> {
+    let [action, content] = answer.pick(["action", "content"]);
+    Ok(match typed(action.ok_or_else(|| crate::Error::new("it has no action"))?)? {
+        ElicitAction::Accept => {
+            Answer::Accepted(read(content.and_then(Json::non_null).unwrap_or(Json::EMPTY_OBJECT))?)
+        }
+        ElicitAction::Decline => Answer::Declined,
+        ElicitAction::Cancel => Answer::Cancelled,
+    })
+}

@@ -1,0 +1,163 @@
+//! One list of entries: changed under a lock, and read through a frozen table.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use arc_swap::{ArcSwap, Guard};
+use bytes::Bytes;
+use foldhash::HashMap;
+use mcpwire_core::protocol::{Method, Revision, RpcError, fit};
+use mcpwire_core::{Json, write};
+use mcpwire_service::{Encoded, Outcome, Reply, Request};
+use parking_lot::Mutex;
+
+use super::Setup;
+use super::definition::Entry;
+use super::output::{self, Caching};
+
+#[derive(Clone, Copy)]
+pub(super) struct ListSettings {
+    pub(super) page_size: usize,
+    pub(super) caching: Caching,
+}
+
+impl Default for ListSettings {
+    fn default() -> Self {
+        Self { page_size: 1000, caching: Caching::default() }
+    }
+}
+
+/// A change only marks the table as stale and the next reader freezes a new one, so that adding many
+/// entries one by one takes linear time.
+#[derive(Default)]
+pub(super) struct Catalog {
+    draft: Mutex<Draft>,
+    table: ArcSwap<Table>,
+}
+
+/// Entries keep the order in which they were added. Their numbers are the cursors, which therefore stay
+/// valid across changes.
+#[derive(Default)]
+struct Draft {
+    entries: BTreeMap<u64, Arc<Entry>>,
+    numbers: HashMap<String, u64>,
+    added: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    current: bool,
+    entries: Vec<(u64, Arc<Entry>)>,
+    by_key: HashMap<Box<str>, Arc<Entry>>,
+    pub(super) depends_on_caller: bool,
+    /// The replies for 2026-07-28 and for the legacy revisions, page by page, once they have been asked for.
+    pages: OnceLock<Vec<[OnceLock<Bytes>; 2]>>,
+}
+
+impl Catalog {
+    pub(super) fn contains(&self, key: &str) -> bool {
+        self.draft.lock().numbers.contains_key(key)
+    }
+
+    /// Adds an entry, or puts it in the place of the one with its key.
+    pub(super) fn insert(&self, entry: Entry) {
+        let draft = &mut *self.draft.lock();
+        draft.added += 1;
+        let number = *draft.numbers.entry(entry.key.clone()).or_insert(draft.added);
+        draft.entries.insert(number, Arc::new(entry));
+        self.thaw();
+    }
+
+    pub(super) fn remove(&self, key: &str) -> bool {
+        let draft = &mut *self.draft.lock();
+        let removed = draft.numbers.remove(key).and_then(|number| draft.entries.remove(&number));
+        removed.inspect(|_| self.thaw()).is_some()
+    }
+
+    pub(super) fn thaw(&self) {
+        self.table.store(Arc::default());
+    }
+
+    #[inline]
+    pub(super) fn table(&self) -> Guard<Arc<Table>> {
+        let table = self.table.load();
+        if table.current { table } else { self.freeze() }
+    }
+
+    #[cold]
+    fn freeze(&self) -> Guard<Arc<Table>> {
+        let draft = self.draft.lock();
+        if !self.table.load().current {
+            self.table.store(Arc::new(Table {
+                current: true,
+                entries: draft.entries.iter().map(|(number, entry)| (*number, entry.clone())).collect(),
+                by_key: draft
+                    .entries
+                    .values()
+                    .map(|entry| (entry.key.as_str().into(), entry.clone()))
+                    .collect(),
+                depends_on_caller: draft.entries.values().any(|entry| entry.depends_on_caller()),
+                pages: OnceLock::new(),
+            }));
+        }
+        self.table.load()
+    }
+}
+
+impl Table {
+    /// The entry with this key, if the sender of `request` may see it.
+    #[inline]
+    pub(super) fn get(&self, key: &str, request: &Request) -> Option<&Arc<Entry>> {
+        self.by_key.get(key).filter(|entry| entry.is_visible_to(request))
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.entries.iter().map(|(_, entry)| entry)
+    }
+
+    /// The page that `request` asks for. `member` is the name of the array in the result.
+    pub(super) fn list(&self, setup: &Setup, request: &Request, member: &str) -> Outcome {
+        let first = match request.params().get("cursor").filter(|cursor| !cursor.says("")) {
+            None => 0,
+            Some(cursor) => {
+                let number = cursor.text().and_then(|text| text.decode().parse().ok());
+                let number: u64 =
+                    number.ok_or_else(|| RpcError::invalid_params("The cursor is not one of this list's"))?;
+                self.entries.partition_point(|(other, _)| *other < number)
+            }
+        };
+        let size = setup.lists.page_size;
+        let pages = self.pages.get_or_init(|| vec![Default::default(); self.entries.len().div_ceil(size)]);
+        let encode = || self.page(setup, request, member, first);
+        Ok(match pages.get(first / size).filter(|_| first % size == 0 && !self.depends_on_caller) {
+            Some(page) => {
+                Reply::fitted(page[usize::from(request.revision().is_legacy())].get_or_init(encode).clone())
+            }
+            None => Reply::fitted(encode()),
+        })
+    }
+
+    fn page(&self, setup: &Setup, request: &Request, member: &str, first: usize) -> Bytes {
+        let mut visible = self.entries[first..].iter().filter(|(_, entry)| entry.is_visible_to(request));
+        let page: Encoded = output::complete(setup, request.revision(), 0, None, |result| {
+            let entries = visible.by_ref().take(setup.lists.page_size);
+            write::array(result.key(member), entries, |out, (_, entry)| {
+                out.extend_from_slice(&entry.listing)
+            });
+            if let Some((next, _)) = visible.next() {
+                result.string("nextCursor", &next.to_string());
+            }
+            setup.lists.caching.write(result, request.revision(), self.depends_on_caller);
+        });
+        // All the legacy revisions take the same lists, and only tools need fitting to them.
+        let needs_fitting = request.revision().is_legacy() && request.method() == Some(Method::ListTools);
+        match needs_fitting.then(|| Json::parse(page.as_ref())) {
+            Some(Ok(json)) => {
+                let mut fitted = Vec::new();
+                fit::result(&mut fitted, request.method(), json, Revision::LATEST_LEGACY);
+                fitted.into()
+            }
+            _ => page.into(),
+        }
+    }
+}

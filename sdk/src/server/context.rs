@@ -1,0 +1,194 @@
+//! What a handler knows about its call, and what it can say before it returns.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use mcpwire_core::Json;
+use mcpwire_core::protocol::{LogLevel, Method, RpcError, meta};
+use mcpwire_core::write;
+use mcpwire_service::{Emitter, Encoded, Principal, Request};
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::ask::Inputs;
+use super::definition::Entry;
+use super::{Job, ServerHandle, Setup, State};
+use crate::{Result, encode};
+
+/// One call of a handler. Take it as a parameter of type `&Context` or `Context`; a clone is cheap.
+#[derive(Clone)]
+pub struct Context(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    pub(super) setup: Arc<Setup>,
+    entry: Arc<Entry>,
+    request: Request,
+    variables: Option<Vec<u8>>,
+    /// There is none if the caller wants neither progress nor log messages.
+    emitter: Option<Emitter>,
+    phase: AtomicU8,
+    pub(super) inputs: Mutex<Inputs>,
+}
+
+/// The W3C trace context of a request, to continue its trace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TraceContext {
+    /// The trace and the span that the request belongs to.
+    pub traceparent: String,
+    /// What tracing vendors added.
+    pub tracestate: Option<String>,
+    /// What the application added.
+    pub baggage: Option<String>,
+}
+
+impl Context {
+    /// The request, with the caller's revision, capabilities and `_meta`, and the arguments as sent.
+    pub fn request(&self) -> &Request {
+        &self.0.request
+    }
+
+    /// Who authenticated, if anyone did.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.request().principal()
+    }
+
+    /// The value of an HTTP header, if the request came over HTTP.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.request().header(name)
+    }
+
+    /// The trace context from the request's `_meta`, or else from its HTTP headers, if it is well formed.
+    pub fn trace_context(&self) -> Option<TraceContext> {
+        let meta = self.request().params().meta();
+        let in_meta = meta.get("traceparent").is_some();
+        let field = |name| {
+            let value = match in_meta {
+                true => meta.get(name).and_then(Json::text)?.decode(),
+                false => self.header(name)?.into(),
+            };
+            // These go on into headers of the handler's own requests.
+            value.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t')).then(|| value.into_owned())
+        };
+        let traceparent = field("traceparent").filter(|parent| is_traceparent(parent))?;
+        Some(TraceContext { traceparent, tracestate: field("tracestate"), baggage: field("baggage") })
+    }
+
+    /// The value of type `T` that was given to [`Server::state`](crate::Server::state).
+    pub fn state<T: Send + Sync + 'static>(&self) -> Result<State<T>> {
+        self.0.setup.states.get()
+    }
+
+    /// The server, to change what it offers or to announce that a resource changed.
+    pub fn server(&self) -> &ServerHandle {
+        &self.0.setup.registry
+    }
+
+    /// Whether nobody waits for the result any more. An `async` handler is simply dropped then; a plain
+    /// `fn` that works for long should ask now and then.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.phase.load(Ordering::Acquire) == CANCELLED
+    }
+
+    /// Reports progress, if the caller asked for it. A value that is not above the last one is dropped.
+    pub fn progress(&self, progress: f64, total: Option<f64>) {
+        self.report(progress, total, None);
+    }
+
+    /// Reports progress with a line for the user to read.
+    pub fn progress_with_message(&self, progress: f64, total: Option<f64>, message: &str) {
+        self.report(progress, total, Some(message));
+    }
+
+    /// Sends a log message, a string or any other value, if the caller asked for messages of this level.
+    pub fn log(&self, level: LogLevel, data: impl Serialize) {
+        let wanted = self.request().log_level().is_some_and(|least| level >= least);
+        let Some(emitter) = self.0.emitter.as_ref().filter(|_| wanted) else { return };
+        let mut encoded = Ok(());
+        let message = Encoded::notification(Method::Log.name(), |params| {
+            encoded = encode::value(params.string("level", level.name()).key("data"), &data);
+        });
+        match encoded {
+            Ok(()) => _ = emitter.emit(message),
+            Err(error) => tracing::warn!(%error, "a log message could not be encoded"),
+        }
+    }
+
+    pub(super) fn new(
+        setup: &Arc<Setup>,
+        entry: &Arc<Entry>,
+        request: &Request,
+        variables: Option<Vec<u8>>,
+    ) -> Result<Self, RpcError> {
+        let listens = request.progress_token().is_some() || request.log_level().is_some();
+        Ok(Self(Arc::new(Inner {
+            inputs: Mutex::new(Inputs::open(&setup.sealer, request)?),
+            setup: setup.clone(),
+            entry: entry.clone(),
+            request: request.clone(),
+            variables,
+            emitter: (listens && entry.handler.uses_context).then(Emitter::new),
+            phase: AtomicU8::new(RUNNING),
+        })))
+    }
+
+    pub(super) fn job(&self) -> Job<'_> {
+        let Inner { setup, entry, request, variables, .. } = &*self.0;
+        Job { setup, entry, request, variables: variables.as_deref(), context: Some(self) }
+    }
+
+    pub(super) fn emitter(&self) -> Option<Emitter> {
+        self.0.emitter.clone()
+    }
+
+    pub(super) fn finish(&self) {
+        self.0.phase.store(FINISHED, Ordering::Release);
+    }
+
+    pub(super) fn cancel(&self) {
+        self.0.phase.fetch_max(CANCELLED, Ordering::AcqRel);
+    }
+
+    fn report(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        let Some((emitter, token)) = self.0.emitter.as_ref().zip(self.request().progress_token()) else {
+            return;
+        };
+        // The lock is held until the message is queued, so that threads cannot overtake one another.
+        let mut inputs = self.0.inputs.lock();
+        if !progress.is_finite() || inputs.carried.progress.is_some_and(|last| progress <= last) {
+            return;
+        }
+        inputs.carried.progress = Some(progress);
+        emitter.emit(Encoded::notification(Method::Progress.name(), |params| {
+            write::float(params.json(meta::PROGRESS_TOKEN, token.json()).key("progress"), progress);
+            if let Some(total) = total.filter(|total| total.is_finite()) {
+                write::float(params.key("total"), total);
+            }
+            if let Some(message) = message {
+                params.string("message", message);
+            }
+        }));
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("request", self.request()).finish_non_exhaustive()
+    }
+}
+
+/// A version, a trace id, a span id and flags. Later versions may add fields.
+fn is_traceparent(value: &str) -> bool {
+    let mut fields = value.split('-');
+    [2, 32, 16, 2].into_iter().all(|length| {
+        let field = fields.next().unwrap_or_default();
+        let is_hex =
+            field.len() == length && field.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+        is_hex && (length == 2 || field.bytes().any(|digit| digit != b'0'))
+    })
+}
+
+const RUNNING: u8 = 0;
+const CANCELLED: u8 = 1;
+const FINISHED: u8 = 2;

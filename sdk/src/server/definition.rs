@@ -1,0 +1,286 @@
+//! A tool, a resource or a prompt: how it is listed, and the function behind it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpwire_core::Json;
+use mcpwire_core::protocol::Mirror;
+use mcpwire_service::{Reply, Request};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::completion::Completers;
+use super::output::Caching;
+use super::registry::Shelf;
+use super::template::Template;
+use super::{Context, Handler, Job, PromptOutput, ResourceOutput, ToolOutput};
+use crate::model::{CacheScope, CompleteParams, JsonObject, Prompt, PromptArgument, Resource, Tool};
+use crate::schema::{Checker, Scratch};
+use crate::{Error, Result, encode};
+
+/// Something that a server offers, with its listing of type `T`.
+///
+/// A function marked `#[tool]`, `#[resource]` or `#[prompt]` returns one when it is called with no
+/// arguments, so that it can be adjusted: `server.tool(purge().visible_if(is_admin))`.
+pub struct Definition<T> {
+    listing: T,
+    handler: Handler,
+    /// The schema of the arguments, where the listing has no place for one.
+    schema: Option<Value>,
+    visible: Option<Visibility>,
+    caching: Caching,
+    completers: Completers,
+}
+
+/// A tool.
+pub type ToolDef = Definition<Tool>;
+/// A resource, or a resource template if its URI has `{variables}`.
+pub type ResourceDef = Definition<Resource>;
+/// A prompt.
+pub type PromptDef = Definition<Prompt>;
+
+type Visibility = Box<dyn Fn(&Request) -> bool + Send + Sync>;
+
+impl<T> Definition<T> {
+    /// Changes the listing: its title, description, icons, annotations or `_meta`.
+    #[must_use]
+    pub fn describe(mut self, change: impl FnOnce(&mut T)) -> Self {
+        change(&mut self.listing);
+        self
+    }
+
+    /// Offers it only to the callers that `visible` accepts. To the others, it does not exist.
+    #[must_use]
+    pub fn visible_if(self, visible: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
+        Self { visible: Some(Box::new(visible)), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn from_parts(listing: T, schema: Option<Value>, handler: Handler) -> Self {
+        Self {
+            listing,
+            handler,
+            schema,
+            visible: None,
+            caching: Caching::default(),
+            completers: Completers::default(),
+        }
+    }
+
+    fn from_closure<A: DeserializeOwned + Send, F: Future<Output: 'static> + Send + 'static>(
+        listing: T,
+        handler: impl Fn(Context, A) -> F + Send + Sync + 'static,
+        reply: fn(F::Output, Job<'_>) -> Result<Reply>,
+    ) -> Self {
+        let handler = Handler::future(move |context| {
+            let arguments = context.job().arguments(&mut Scratch::default());
+            let work = arguments.map(|arguments| handler(context.clone(), arguments));
+            async move { reply(work?.await, context.job()) }
+        });
+        Self::from_parts(listing, None, handler.uses_context())
+    }
+
+    fn into_entry(self, shelf: Shelf, key: String, listing: Vec<u8>, schema: Value) -> Result<Entry> {
+        let Self { handler, visible, caching, mut completers, .. } = self;
+        if shelf != Shelf::Tools {
+            completers.add_enums(&schema);
+        }
+        let input = Checker::new(schema)
+            .map_err(|error| Error::new(format!("The schema of {key:?} is invalid: {error}")))?;
+        let (output, mirrors, template, mime_type) = Default::default();
+        Ok(Entry {
+            shelf,
+            key,
+            listing,
+            handler,
+            input,
+            output,
+            mirrors,
+            template,
+            mime_type,
+            visible,
+            caching,
+            completers,
+        })
+    }
+}
+
+impl<T, F: FnOnce() -> Definition<T>> From<F> for Definition<T> {
+    fn from(marked_function: F) -> Self {
+        marked_function()
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Definition<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Definition").field("listing", &self.listing).finish_non_exhaustive()
+    }
+}
+
+impl ToolDef {
+    /// A tool that is defined at run time. Its schemas are listed as they are, and checked on each call.
+    ///
+    /// ```
+    /// # use mcpwire::{ToolDef, model::Tool};
+    /// # use serde_json::{Value, json};
+    /// let schema = json!({"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]});
+    /// let greet = ToolDef::new(Tool::new("greet", schema), |_context, arguments: Value| async move {
+    ///     format!("Hello, {}", arguments["name"])
+    /// });
+    /// ```
+    pub fn new<A: DeserializeOwned + Send, F: Future<Output: ToolOutput + 'static> + Send + 'static>(
+        mut tool: Tool,
+        handler: impl Fn(Context, A) -> F + Send + Sync + 'static,
+    ) -> Self {
+        tool.output_schema = tool.output_schema.or_else(F::Output::schema);
+        Self::from_closure(tool, handler, ToolOutput::reply)
+    }
+
+    pub(super) fn build(self) -> Result<Entry> {
+        let Tool { name, input_schema, output_schema, .. } = self.listing.clone();
+        let invalid = |why: &dyn fmt::Display| Error::new(format!("The tool {name:?} is invalid: {why}"));
+        let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "_-./".contains(letter);
+        if !(1..=128).contains(&name.len()) || !name.chars().all(is_safe) {
+            return Err(invalid(&"a name has 1 to 128 of the characters A-Z a-z 0-9 _ - . /"));
+        }
+        if input_schema["type"] != "object" {
+            return Err(invalid(&r#"its input schema must have "type": "object""#));
+        }
+        if self.schema.is_some()
+            && ["anyOf", "oneOf", "allOf"].iter().any(|keyword| input_schema.get(keyword).is_some())
+        {
+            return Err(invalid(
+                &"hosts refuse a flattened enum among the arguments; make it a parameter of its own",
+            ));
+        }
+        let mirrors = Mirror::find_all(Json::parse(&encode::model_to_vec(&input_schema))?)
+            .map_err(|error| invalid(&error))?;
+        let output = output_schema.map(Checker::new).transpose().map_err(|error| invalid(&error))?;
+        let listing = encode::model_to_vec(&self.listing);
+        Ok(Entry { mirrors, output, ..self.into_entry(Shelf::Tools, name, listing, input_schema)? })
+    }
+}
+
+impl ResourceDef {
+    /// A resource that is defined at run time. If its URI is a template, `A` is decoded from the variables,
+    /// which are strings; otherwise from `{}`.
+    pub fn new<A: DeserializeOwned + Send, F: Future<Output: ResourceOutput + 'static> + Send + 'static>(
+        resource: Resource,
+        handler: impl Fn(Context, A) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self::from_closure(resource, handler, ResourceOutput::reply)
+    }
+
+    /// Sets how long, and by whom, what is read may be cached. Default: not at all, and private.
+    #[must_use]
+    pub fn cache(self, ttl: Duration, scope: CacheScope) -> Self {
+        Self { caching: Caching { ttl, scope }, ..self }
+    }
+
+    pub(super) fn build(mut self) -> Result<Entry> {
+        let (uri, mime_type) = (self.listing.uri.clone(), self.listing.mime_type.clone());
+        let template = uri.contains('{').then(|| Template::new(&uri)).transpose()?;
+        let mut listing: JsonObject = serde_json::from_value(serde_json::to_value(&self.listing)?)?;
+        if template.is_some() {
+            listing.retain(|key, _| key != "uri" && key != "size");
+            listing.shift_insert(0, "uriTemplate".into(), uri.clone().into());
+        }
+        let shelf = if template.is_some() { Shelf::Templates } else { Shelf::Resources };
+        let schema = self.schema.take().unwrap_or_else(|| json!({}));
+        Ok(Entry {
+            template,
+            mime_type,
+            ..self.into_entry(shelf, uri, encode::model_to_vec(&listing), schema)?
+        })
+    }
+}
+
+impl PromptDef {
+    /// A prompt that is defined at run time. `A` is decoded from its arguments, which are strings.
+    pub fn new<A: DeserializeOwned + Send, F: Future<Output: PromptOutput + 'static> + Send + 'static>(
+        prompt: Prompt,
+        handler: impl Fn(Context, A) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self::from_closure(prompt, handler, PromptOutput::reply)
+    }
+
+    pub(super) fn build(mut self) -> Result<Entry> {
+        let schema = self
+            .schema
+            .take()
+            .unwrap_or_else(|| schema_of(self.listing.arguments.as_deref().unwrap_or_default()));
+        self.listing.arguments.get_or_insert_with(|| arguments_of(&schema));
+        let (name, listing) = (self.listing.name.clone(), encode::model_to_vec(&self.listing));
+        self.into_entry(Shelf::Prompts, name, listing, schema)
+    }
+}
+
+macro_rules! with_completion {
+    ($($definition:ty),+) => {$(
+        impl $definition {
+            /// Suggests values for `argument` as the user types. What they have typed is in
+            /// `params.argument.value`. An argument whose type is an enum completes by itself.
+            #[must_use]
+            pub fn complete<F: Future<Output = Result<Vec<String>>> + Send + 'static>(
+                mut self,
+                argument: &str,
+                suggest: impl Fn(Context, CompleteParams) -> F + Send + Sync + 'static,
+            ) -> Self {
+                self.completers.add(argument, Arc::new(move |context, params| Box::pin(suggest(context, params))));
+                self
+            }
+        }
+    )+};
+}
+with_completion!(PromptDef, ResourceDef);
+
+/// A definition that has been checked and compiled.
+pub(super) struct Entry {
+    pub(super) shelf: Shelf,
+    /// The name, the URI or the template.
+    pub(super) key: String,
+    /// Its element of the list, encoded.
+    pub(super) listing: Vec<u8>,
+    pub(super) handler: Handler,
+    pub(super) input: Checker,
+    pub(super) output: Option<Checker>,
+    pub(super) mirrors: Vec<Mirror>,
+    pub(super) template: Option<Template>,
+    pub(super) mime_type: Option<String>,
+    pub(super) caching: Caching,
+    pub(super) completers: Completers,
+    visible: Option<Visibility>,
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn is_visible_to(&self, request: &Request) -> bool {
+        self.visible.as_ref().is_none_or(|visible| visible(request))
+    }
+
+    pub(super) fn depends_on_caller(&self) -> bool {
+        self.visible.is_some()
+    }
+}
+
+fn schema_of(arguments: &[PromptArgument]) -> Value {
+    let properties: JsonObject =
+        arguments.iter().map(|one| (one.name.clone(), json!({ "type": "string" }))).collect();
+    let required: Vec<_> =
+        arguments.iter().filter(|one| one.required == Some(true)).map(|one| &one.name).collect();
+    json!({ "properties": properties, "required": required })
+}
+
+fn arguments_of(schema: &Value) -> Vec<PromptArgument> {
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    let argument = |(name, property): (&String, &Value)| PromptArgument {
+        name: name.clone(),
+        description: property["description"].as_str().map(str::to_owned),
+        required: Some(
+            schema["required"].as_array().is_some_and(|required| required.iter().any(|one| one == name)),
+        ),
+        ..PromptArgument::default()
+    };
+    properties.map(argument).collect()
+}

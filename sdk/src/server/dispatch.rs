@@ -1,0 +1,92 @@
+//! From a request to what answers it.
+
+use std::sync::Arc;
+
+use mcpwire_core::protocol::{Method, Revision, RpcError, meta};
+use mcpwire_core::{Json, Text, write};
+use mcpwire_service::{Call, Encoded, Reply, Request};
+
+use super::registry::{Offer, Shelf};
+use super::{Setup, completion, handler, subscriptions};
+use crate::encode;
+
+#[inline]
+pub(super) fn dispatch(setup: &Arc<Setup>, request: &Request) -> Result<Call, RpcError> {
+    let offers = |offer| setup.registry.offers(offer);
+    let list = |shelf, member| setup.registry.table(shelf).list(setup, request, member).map(Call::from);
+    match request.method() {
+        Some(Method::CallTool) if offers(Offer::Tools) => call_named(setup, request, Shelf::Tools, "tool"),
+        Some(Method::ListTools) if offers(Offer::Tools) => list(Shelf::Tools, "tools"),
+        Some(Method::GetPrompt) if offers(Offer::Prompts) => {
+            call_named(setup, request, Shelf::Prompts, "prompt")
+        }
+        Some(Method::ListPrompts) if offers(Offer::Prompts) => list(Shelf::Prompts, "prompts"),
+        Some(Method::ReadResource) if offers(Offer::Resources) => read_resource(setup, request),
+        Some(Method::ListResources) if offers(Offer::Resources) => list(Shelf::Resources, "resources"),
+        Some(Method::ListResourceTemplates) if offers(Offer::Resources) => {
+            list(Shelf::Templates, "resourceTemplates")
+        }
+        Some(Method::Complete) if offers(Offer::Completions) => completion::complete(setup, request),
+        Some(Method::Listen) => subscriptions::listen(&setup.registry, request),
+        Some(Method::Discover) => Ok(discover(setup).into()),
+        _ => Err(RpcError::method_not_found(request.view().method_name())),
+    }
+}
+
+#[inline]
+fn call_named(setup: &Arc<Setup>, request: &Request, shelf: Shelf, kind: &str) -> Result<Call, RpcError> {
+    let params = request.params();
+    let name = required(params.name(), "name")?.decode();
+    let table = setup.registry.table(shelf);
+    let unknown = || RpcError::invalid_params(format!("Unknown {kind}: {}", RpcError::quote(&name)));
+    let entry = table.get(&name, request).ok_or_else(unknown)?;
+    let arguments = params.arguments().unwrap_or(Json::EMPTY_OBJECT);
+    if !arguments.is_object() {
+        return Err(RpcError::invalid_params("arguments must be an object"));
+    }
+    if let Some(headers) = request.caller().headers.as_ref().filter(|_| !request.revision().is_legacy()) {
+        entry.mirrors.iter().try_for_each(|mirror| mirror.check(arguments, headers.get(mirror.header())))?;
+    }
+    handler::start(setup, entry, request, None)
+}
+
+fn read_resource(setup: &Arc<Setup>, request: &Request) -> Result<Call, RpcError> {
+    let uri = required(request.params().uri(), "uri")?.decode();
+    let (entry, variables) =
+        setup.registry.resolve(&uri, request).ok_or_else(|| RpcError::resource_not_found(&uri))?;
+    handler::start(setup, &entry, request, Some(variables))
+}
+
+#[inline]
+fn required<'a>(text: Option<Text<'a>>, key: &str) -> Result<Text<'a>, RpcError> {
+    text.ok_or_else(|| RpcError::invalid_params(format!("{key} must be a string")))
+}
+
+fn discover(setup: &Setup) -> Reply {
+    const CAPABILITIES: [(Offer, &str, &str); 5] = [
+        (Offer::Tools, "tools", r#"{"listChanged":true}"#),
+        (Offer::Resources, "resources", r#"{"listChanged":true,"subscribe":true}"#),
+        (Offer::Prompts, "prompts", r#"{"listChanged":true}"#),
+        (Offer::Completions, "completions", "{}"),
+        (Offer::Logging, "logging", "{}"),
+    ];
+    Reply::new(Encoded::object(|result| {
+        let newest_first = Revision::ALL.iter().rev();
+        write::array(result.key("supportedVersions"), newest_first, |out, revision| {
+            write::string(out, revision.name())
+        });
+        let mut capabilities = result.object("capabilities");
+        for (_, name, settings) in CAPABILITIES.iter().filter(|(offer, ..)| setup.registry.offers(*offer)) {
+            capabilities.raw(name, settings.as_bytes());
+        }
+        drop(capabilities);
+        if let Some(instructions) = &setup.instructions {
+            result.string("instructions", instructions);
+        }
+        setup.lists.caching.write(result, Revision::LATEST, false);
+        encode::model(
+            result.string("resultType", "complete").object("_meta").key(meta::SERVER_INFO),
+            &setup.info,
+        );
+    }))
+}

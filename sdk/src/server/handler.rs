@@ -1,0 +1,200 @@
+//! Running the function behind a tool, a resource or a prompt.
+
+use std::fmt;
+use std::sync::Arc;
+
+use mcpwire_core::Json;
+use mcpwire_core::protocol::{Method, RpcError};
+use mcpwire_service::{Call, Outcome, Reply, Request};
+use serde::Deserialize;
+
+use super::definition::Entry;
+use super::state::StateType;
+use super::{Context, Setup, State, output};
+use crate::schema::{Mismatch, Scratch};
+use crate::{Error, Result};
+
+/// A handler with its types erased.
+pub struct Handler {
+    run: Run,
+    pub(super) uses_context: bool,
+    pub(super) states: Vec<StateType>,
+}
+
+enum Run {
+    Inline(fn(Job<'_>) -> Result<Reply>),
+    Blocking(fn(Job<'_>) -> Result<Reply>),
+    Async(Box<dyn Fn(Context) -> Call + Send + Sync>),
+}
+
+impl Handler {
+    /// Runs where the request was read.
+    pub fn inline(run: fn(Job<'_>) -> Result<Reply>) -> Self {
+        Self::new(Run::Inline(run))
+    }
+
+    /// Runs on the blocking pool.
+    pub fn blocking(run: fn(Job<'_>) -> Result<Reply>) -> Self {
+        Self::new(Run::Blocking(run))
+    }
+
+    /// Is first polled where the request was read.
+    pub fn future<F>(run: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Reply>> + Send + 'static,
+    {
+        Self::new(Run::Async(Box::new(move |context| {
+            let (work, running) = (run(context.clone()), Running(context));
+            Call::future(async move { running.end(work.await) })
+        })))
+    }
+
+    /// Says that the function takes the [`Context`].
+    #[must_use]
+    pub fn uses_context(self) -> Self {
+        Self { uses_context: true, ..self }
+    }
+
+    /// Says that the function takes a [`State<T>`].
+    #[must_use]
+    pub fn uses_state<T: 'static>(mut self) -> Self {
+        self.states.push(StateType::of::<T>());
+        self
+    }
+
+    fn new(run: Run) -> Self {
+        Self { run, uses_context: false, states: Vec::new() }
+    }
+}
+
+impl fmt::Debug for Handler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handler").finish_non_exhaustive()
+    }
+}
+
+/// One run of a handler.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub(super) setup: &'a Setup,
+    pub(super) entry: &'a Entry,
+    pub(super) request: &'a Request,
+    /// The variables of a resource template, which take the place of the request's arguments.
+    pub(super) variables: Option<&'a [u8]>,
+    pub(super) context: Option<&'a Context>,
+}
+
+impl<'a> Job<'a> {
+    /// The job of an `async` handler.
+    #[inline]
+    pub fn of(context: &'a Context) -> Self {
+        context.job()
+    }
+
+    /// Validates and decodes the arguments.
+    #[inline]
+    pub fn arguments<'s, T: Deserialize<'s>>(self, scratch: &'s mut Scratch) -> Result<T> {
+        Ok(self.entry.input.decode(self.arguments_json()?, scratch).map_err(BadArguments)?)
+    }
+
+    /// The context, for a handler that said it uses one.
+    #[inline]
+    pub fn context(self) -> Result<&'a Context> {
+        self.context.ok_or_else(|| Error::new("The handler did not declare that it uses the context"))
+    }
+
+    /// The shared value of type `T`.
+    #[inline]
+    pub fn state<T: Send + Sync + 'static>(self) -> Result<State<T>> {
+        self.setup.states.get()
+    }
+
+    #[inline]
+    fn arguments_json(self) -> Result<Json<'a>> {
+        Ok(match self.variables {
+            Some(variables) => Json::parse(variables)?,
+            None => self.request.params().arguments().unwrap_or(Json::EMPTY_OBJECT),
+        })
+    }
+
+    /// What the caller gets for what the handler returned.
+    #[inline]
+    fn conclude(self, result: Result<Reply>) -> Outcome {
+        result.or_else(|error| self.fail(&error))
+    }
+
+    #[cold]
+    fn fail(self, error: &Error) -> Outcome {
+        // A handler may have wrapped its missing answer in an error of its own, so the context is asked.
+        if let Some(outcome) = self.context.and_then(Context::interruption) {
+            return outcome;
+        }
+        if let Some(error) = error.downcast_ref::<RpcError>() {
+            return Err(error.clone());
+        }
+        tracing::debug!(error = ?error.to_string(), "the handler failed");
+        match self.request.method() {
+            Some(Method::CallTool) => Ok(output::tool_error(self, &error.to_string())),
+            _ if error.downcast_ref::<BadArguments>().is_some() => {
+                Err(RpcError::invalid_params(error.to_string()))
+            }
+            _ => Err(RpcError::internal(error.to_string())),
+        }
+    }
+}
+
+impl fmt::Debug for Job<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("request", self.request).finish_non_exhaustive()
+    }
+}
+
+/// Starts the handler of `entry`. One that is inline and takes no context costs no allocation here.
+#[inline]
+pub(super) fn start(
+    setup: &Arc<Setup>,
+    entry: &Arc<Entry>,
+    request: &Request,
+    variables: Option<Vec<u8>>,
+) -> Result<Call, RpcError> {
+    let handler = &entry.handler;
+    if let (Run::Inline(run), false) = (&handler.run, handler.uses_context) {
+        let job = Job { setup, entry, request, variables: variables.as_deref(), context: None };
+        return Ok(Call::ready(job.conclude(run(job))));
+    }
+    let context = Context::new(setup, entry, request, variables)?;
+    let emitter = context.emitter();
+    let call = match &handler.run {
+        Run::Inline(run) => Call::ready(context.job().conclude(run(context.job()))),
+        &Run::Blocking(run) => {
+            let running = Running(context.clone());
+            let work = setup.blocking.run(move || run(context.job()));
+            Call::future(async move { running.end(work.await?) })
+        }
+        Run::Async(run) => run(context),
+    };
+    Ok(match emitter {
+        Some(emitter) => call.with_emitter(emitter),
+        None => call,
+    })
+}
+
+/// Marks the context as cancelled if the call is dropped before its handler has returned.
+struct Running(Context);
+
+impl Running {
+    fn end(self, result: Result<Reply>) -> Outcome {
+        self.0.finish();
+        self.0.job().conclude(result)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("Invalid arguments: {0}")]
+struct BadArguments(Mismatch);

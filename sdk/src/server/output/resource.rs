@@ -1,0 +1,75 @@
+//! What a resource may return.
+
+use std::borrow::Cow;
+
+use mcpwire_core::protocol::RpcError;
+use mcpwire_core::write;
+use mcpwire_service::Reply;
+use serde::Serialize;
+
+use super::{Structured, fallible, replies};
+use crate::Result;
+use crate::model::ResourceContents;
+use crate::server::Job;
+
+/// What a resource may return.
+///
+/// | Type | Result |
+/// |---|---|
+/// | `String`, `&str`, `Cow<str>` | Text, `text/plain` unless the resource names another type |
+/// | `Vec<u8>`, `&[u8]` | Binary data, `application/octet-stream` unless it names another |
+/// | [`Structured<T>`] | JSON text |
+/// | [`ResourceContents`], `Vec<ResourceContents>` | Anything that the protocol allows |
+/// | `Option<T>` of these | `T`, or "resource not found" |
+/// | `Result<T, E>` of these | `T`, or the error |
+#[diagnostic::on_unimplemented(
+    message = "a resource cannot return `{Self}`",
+    note = "return `String`, `Vec<u8>`, `Structured(value)` or `ResourceContents`, or an `Option` or `Result` of one"
+)]
+pub trait ResourceOutput {
+    #[doc(hidden)]
+    fn reply(self, job: Job<'_>) -> Result<Reply>;
+}
+
+replies!(ResourceOutput for &str, String, Cow<'_, str> => |text, job| {
+    typed(job, ResourceContents::text(uri(job), text), "text/plain")
+});
+replies!(ResourceOutput for &[u8], Vec<u8> => |bytes, job| {
+    typed(job, ResourceContents::blob(uri(job), bytes), "application/octet-stream")
+});
+replies!(ResourceOutput for ResourceContents => |contents, job| Ok(read(job, &[contents])));
+replies!(ResourceOutput for Vec<ResourceContents> => |contents, job| Ok(read(job, &contents)));
+fallible!(ResourceOutput {});
+
+impl<T: Serialize> ResourceOutput for Structured<T> {
+    fn reply(self, job: Job<'_>) -> Result<Reply> {
+        typed(job, ResourceContents::text(uri(job), serde_json::to_string(&self.0)?), "application/json")
+    }
+}
+
+impl<T: ResourceOutput> ResourceOutput for Option<T> {
+    fn reply(self, job: Job<'_>) -> Result<Reply> {
+        self.ok_or_else(|| RpcError::resource_not_found(&uri(job)))?.reply(job)
+    }
+}
+
+fn uri(job: Job<'_>) -> Cow<'_, str> {
+    job.request.params().uri().map(|uri| uri.decode()).unwrap_or_default()
+}
+
+fn typed(job: Job<'_>, contents: ResourceContents, usual_type: &str) -> Result<Reply> {
+    contents.with_mime_type(job.entry.mime_type.as_deref().unwrap_or(usual_type)).reply(job)
+}
+
+fn read(job: Job<'_>, contents: &[ResourceContents]) -> Reply {
+    let size =
+        contents.iter().filter_map(|one| one.blob.as_ref().or(one.text.as_ref())).map(String::len).sum();
+    let (revision, params) = (job.request.revision(), job.request.params());
+    // What was read with the help of answers is not what the same request gives without them.
+    let is_retry = params.input_responses().or(params.request_state()).is_some();
+    let caching = if is_retry { super::Caching::default() } else { job.entry.caching };
+    Reply::fitted(super::complete(job.setup, revision, size, None, |result| {
+        write::array(result.key("contents"), contents, super::resource_contents);
+        caching.write(result, revision, job.entry.depends_on_caller());
+    }))
+}

@@ -1,0 +1,137 @@
+//! What a tool may return.
+
+use std::borrow::Cow;
+
+use mcpwire_core::protocol::Revision;
+use mcpwire_core::write::{self, Object};
+use mcpwire_service::Reply;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{fallible, replies};
+use crate::model::{CallToolResult, Content};
+use crate::server::Job;
+use crate::{Error, Result, encode};
+
+/// What a tool may return.
+///
+/// | Type | Result |
+/// |---|---|
+/// | `String`, `&str`, `Cow<str>`, a number, `bool`, `char` | One text |
+/// | `()` | No content |
+/// | [`Content`], `Vec<Content>` | Images, audio, links, embedded resources |
+/// | [`Structured<T>`] | `structuredContent`, with an `outputSchema` in the listing |
+/// | `serde_json::Value` | `structuredContent`, with no schema of its own |
+/// | [`CallToolResult`] | Anything that the protocol allows |
+/// | `Result<T, E>` of these | `T`, or the error as a result with `isError` |
+#[diagnostic::on_unimplemented(
+    message = "a tool cannot return `{Self}`",
+    note = "return text, a number, `Content`, or a `Result` of one; for a type of your own, derive `Serialize` and `JsonSchema` and return `Structured(value)`"
+)]
+pub trait ToolOutput {
+    #[doc(hidden)]
+    fn schema() -> Option<Value> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn reply(self, job: Job<'_>) -> Result<Reply>;
+}
+
+/// A typed result. It is checked against its schema, and is repeated as JSON text for hosts that read only
+/// `content`. A legacy client gets a value that is not an object as `{"result": ...}`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Structured<T>(pub T);
+
+impl<T: Serialize + JsonSchema> ToolOutput for Structured<T> {
+    fn schema() -> Option<Value> {
+        Some(crate::schema::output_schema::<T>())
+    }
+
+    fn reply(self, job: Job<'_>) -> Result<Reply> {
+        let mut json = Vec::with_capacity(1024);
+        encode::value(&mut json, &self.0)?;
+        general(job, &CallToolResult::default(), Some(&json))
+    }
+}
+
+replies!(ToolOutput for &str, String, &String, Box<str>, Cow<'_, str> => |text, job| plain(job, &text));
+replies!(ToolOutput for i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, f32, f64, bool, char
+    => |value, job| plain(job, &value.to_string()));
+replies!(ToolOutput for () => |(), job| CallToolResult::default().reply(job));
+replies!(ToolOutput for Content => |block, job| vec![block].reply(job));
+replies!(ToolOutput for Vec<Content> => |blocks, job| CallToolResult::new(blocks).reply(job));
+replies!(ToolOutput for Value => |value, job| Structured(value).reply(job));
+replies!(ToolOutput for CallToolResult => |result, job| {
+    general(job, &result, result.structured_content.as_ref().map(encode::model_to_vec).as_deref())
+});
+fallible!(ToolOutput {
+    fn schema() -> Option<Value> {
+        T::schema()
+    }
+});
+
+pub(in crate::server) fn tool_error(job: Job<'_>, message: &str) -> Reply {
+    text(job, message, br#""isError":true"#)
+}
+
+#[inline]
+fn plain(job: Job<'_>, content: &str) -> Result<Reply> {
+    check(job, None)?;
+    Ok(text(job, content, b""))
+}
+
+fn text(job: Job<'_>, text: &str, more_members: &[u8]) -> Reply {
+    Reply::fitted(super::complete(job.setup, job.request.revision(), text.len(), None, |result| {
+        only_text(result, text);
+        result.raw_members(more_members);
+    }))
+}
+
+#[inline]
+fn only_text(result: &mut Object<'_>, text: &str) {
+    let out = result.key("content");
+    out.extend_from_slice(br#"[{"type":"text","text":"#);
+    write::string(out, text);
+    out.extend_from_slice(b"}]");
+}
+
+/// `structured` stands in for the result's own `structured_content`.
+fn general(job: Job<'_>, result: &CallToolResult, structured: Option<&[u8]>) -> Result<Reply> {
+    if !result.is_error() {
+        check(job, structured)?;
+    }
+    let as_text = structured.filter(|_| result.content.is_empty()).map(str::from_utf8).transpose()?;
+    let size = result.content.iter().map(super::size).sum::<usize>() + 2 * structured.map_or(0, <[u8]>::len);
+    let revision = job.request.revision();
+    let encoded = super::complete(job.setup, revision, size, result.meta.as_ref(), |object| {
+        match as_text {
+            Some(json) => only_text(object, json),
+            None => write::array(object.key("content"), &result.content, super::content),
+        }
+        if let Some(json) = structured {
+            object.raw("structuredContent", json);
+        }
+        if result.is_error() {
+            object.boolean("isError", true);
+        }
+        super::members(object, &result.extra, &[]);
+    });
+    let needs_wrapping = revision.is_legacy() && structured.is_some_and(|json| !json.starts_with(b"{"));
+    Ok(if needs_wrapping || revision < Revision::V2025_06_18 {
+        Reply::new(encoded)
+    } else {
+        Reply::fitted(encoded)
+    })
+}
+
+#[inline]
+fn check(job: Job<'_>, structured: Option<&[u8]>) -> Result<()> {
+    let Some(schema) = &job.entry.output else { return Ok(()) };
+    let json = structured
+        .ok_or_else(|| Error::new("The tool has an output schema, and returned no structured content"))?;
+    schema.check(json).map_err(|mismatch| {
+        Error::new(format!("The tool ran, but its result does not match its output schema: {mismatch}"))
+    })
+}

@@ -1,0 +1,121 @@
+//! Matching a URI against an RFC 6570 template, which the RFC defines only in the other direction.
+
+use mcpwire_core::write::Object;
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+
+use crate::{Error, Result};
+
+/// A compiled template. Matching takes time linear in the URI.
+#[derive(Debug)]
+pub(super) struct Template {
+    pattern: Regex,
+    /// The variable of each group in `pattern`.
+    positional: Vec<String>,
+    /// The variables of `{?a,b}` and `{&c}`, which may come in any order or not at all.
+    query: Vec<String>,
+}
+
+impl Template {
+    /// Compiles `{a}`, `{+a}`, `{#a}`, `{.a}`, `{/a}`, `{/a*}`, and at the end `{?a}` and `{&a}`.
+    pub(super) fn new(template: &str) -> Result<Self> {
+        let invalid = |why: &str| Error::new(format!("The URI template {template:?} {why}"));
+        let (mut pattern, mut positional, mut query) = (String::from("^"), Vec::new(), Vec::new());
+        let mut parts = template.split('{');
+        pattern += &regex::escape(parts.next().unwrap_or_default());
+        for part in parts {
+            let (expression, literal) = part.split_once('}').ok_or_else(|| invalid("has a { without a }"))?;
+            let operator = expression.chars().next().filter(|first| "+#./?&".contains(*first));
+            let is_query = matches!(operator, Some('?' | '&'));
+            if !query.is_empty() && !is_query || is_query && !literal.is_empty() {
+                return Err(invalid("must end with its query variables"));
+            }
+            for (index, variable) in expression[usize::from(operator.is_some())..].split(',').enumerate() {
+                let name = variable.strip_suffix('*').unwrap_or(variable);
+                if name.is_empty()
+                    || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.".contains(letter))
+                {
+                    return Err(invalid(&format!("has the unsupported expression {{{expression}}}")));
+                }
+                if is_query {
+                    query.push(name.to_owned());
+                    continue;
+                }
+                positional.push(name.to_owned());
+                pattern += match (operator, name != variable, index) {
+                    (Some('/'), true, _) => "(?:/([^?#]+))?",
+                    (Some('/'), false, _) => "(?:/([^/?#]+))?",
+                    (Some('.'), ..) => r"(?:\.([^/?#.]+))?",
+                    (Some('#'), _, 0) => "(?:#(.+?))?",
+                    (Some(_), _, 0) | (None, true, 0) => "(.+?)",
+                    (None, false, 0) => "([^/?#]+?)",
+                    _ => ",([^/?#]+?)",
+                };
+            }
+            pattern += &regex::escape(literal);
+        }
+        pattern += if query.is_empty() { "$" } else { "(?:[?&]([^#]*))?$" };
+        Ok(Self { pattern: Regex::new(&pattern)?, positional, query })
+    }
+
+    /// The decoded variables of a URI that matches, as a JSON object of strings.
+    ///
+    /// Handlers often join a variable to a directory, so one with `..` as a path segment does not match.
+    pub(super) fn variables(&self, uri: &str) -> Option<Vec<u8>> {
+        let groups = self.pattern.captures(uri)?;
+        let positional = self.positional.iter().zip(groups.iter().skip(1));
+        let positional = positional.filter_map(|(name, value)| Some((name.as_str(), value?.as_str())));
+        let pairs =
+            groups.get(self.positional.len() + 1).into_iter().flat_map(|query| query.as_str().split('&'));
+        let query = pairs
+            .filter_map(|pair| pair.split_once('='))
+            .filter(|(name, _)| self.query.iter().any(|known| known == name));
+
+        let mut json = Vec::new();
+        let mut object = Object::new(&mut json);
+        for (name, value) in positional.chain(query) {
+            let value = percent_decode_str(value).decode_utf8().ok()?;
+            if value.split(['/', '\\']).any(|segment| segment == "..") {
+                return None;
+            }
+            object.string(name, &value);
+        }
+        drop(object);
+        Some(json)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Template;
+
+    #[test]
+    fn variables_are_found_and_decoded() {
+        let cases = [
+            ("notes://{id}", "notes://a%20b", Some(r#"{"id":"a b"}"#)),
+            ("notes://{id}", "notes://a/b", None),
+            ("notes://{id}", "notes://", None),
+            ("a://{x}/b.{y}", "a://1/b.json", Some(r#"{"x":"1","y":"json"}"#)),
+            ("a://{x}/b.{y}", "a://1/bxjson", None),
+            ("file:///{+path}", "file:///src/é.rs", Some(r#"{"path":"src/é.rs"}"#)),
+            ("file:///{+path}", "file:///src/../../key", None),
+            ("file:///{name}", "file:///%2E%2E%2Fkey", None),
+            ("repo://r{/path*}{?rev}", "repo://r/a/b?x=1&rev=main", Some(r#"{"path":"a/b","rev":"main"}"#)),
+            ("find://{+what}{?a,b}", "find://x/y?b=2&a=1", Some(r#"{"what":"x/y","b":"2","a":"1"}"#)),
+            ("find://all{?a}{&b}", "find://all", Some("{}")),
+            ("map://{x,y}{.ext}", "map://1,2.png", Some(r#"{"x":"1","y":"2","ext":"png"}"#)),
+        ];
+        for (template, uri, expected) in cases {
+            let found =
+                Template::new(template).unwrap().variables(uri).map(|json| String::from_utf8(json).unwrap());
+            assert_eq!(found.as_deref(), expected, "{template} against {uri}");
+        }
+    }
+
+    #[test]
+    fn a_template_that_cannot_be_matched_is_refused() {
+        for template in ["a://{x", "a://{}", "a://{x:3}", "a://{;x}", "a://{?q}/more", "a://{?q}{x}"] {
+            assert!(Template::new(template).is_err(), "{template}");
+        }
+    }
+}
