@@ -17,6 +17,8 @@ pub struct Oversized {
     token: Vec<u8>,
     reading: Reading,
     id: Vec<u8>,
+    /// A key has been `id`, in any case.
+    has_id: bool,
     has_method: bool,
     has_outcome: bool,
 }
@@ -35,7 +37,7 @@ impl Oversized {
         Self::default()
     }
 
-    /// The top-level `id`, wherever in the message it stood.
+    /// The top-level `id`, wherever in the message it stood, unless it repeats or comes in another case.
     pub fn id(&self) -> Option<Id<'_>> {
         Json::parse(&self.id).ok().and_then(Id::new)
     }
@@ -47,7 +49,7 @@ impl Oversized {
 
     /// Whether to answer it with an error. A notification or a response gets none.
     pub fn expects_answer(&self) -> bool {
-        let notifies = self.has_method && self.over && self.id.is_empty();
+        let notifies = self.has_method && self.over && !self.has_id;
         !notifies && !self.resembles_response()
     }
 
@@ -78,14 +80,17 @@ impl Oversized {
                 let key = Json::parse(&self.token).unwrap_or(Json::EMPTY_OBJECT);
                 self.has_method |= key.says("method");
                 self.has_outcome |= key.says("result") || key.says("error");
-                self.reading = if key.says("id") { Reading::Id } else { Reading::Other };
+                self.reading = if key.says("id") && !self.has_id { Reading::Id } else { Reading::Other };
+                if key.text().is_some_and(|key| key.folds_to("id")) {
+                    self.has_id = true;
+                    self.id.clear();
+                }
                 self.token.clear();
             }
             (1, b',' | b'}' | b']') => {
-                if self.reading == Reading::Id {
-                    // A cut number would still parse, as another id.
-                    let cut = self.token.len() == LONGEST_TOKEN;
-                    self.id = if cut { b"null".to_vec() } else { core::mem::take(&mut self.token) };
+                // A cut number would still parse, as another id.
+                if self.reading == Reading::Id && self.token.len() < LONGEST_TOKEN {
+                    self.id = core::mem::take(&mut self.token);
                 }
                 self.token.clear();
                 self.reading = Reading::Key;

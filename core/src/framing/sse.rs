@@ -162,12 +162,13 @@ impl SseFramer {
             Place::FieldName => Some(self.begin_field()),
             Place::ValueStart(field) | Place::Value(field) => Some(field),
         };
+        let uncut = self.token.len() <= LONGEST_TOKEN;
         match field {
             Some(Field::Event) => self.name.clone_from(&self.token),
-            Some(Field::Id) if self.token.len() <= LONGEST_TOKEN && !self.token.contains(&0) => {
+            Some(Field::Id) if uncut && !self.token.contains(&0) => {
                 self.next_id.clone_from(&self.token);
             }
-            Some(Field::Retry) if self.token.iter().all(u8::is_ascii_digit) => {
+            Some(Field::Retry) if uncut && self.token.iter().all(u8::is_ascii_digit) => {
                 self.retry_ms =
                     str::from_utf8(&self.token).ok().and_then(|ms| ms.parse().ok()).or(self.retry_ms);
             }

@@ -16,11 +16,11 @@ pub(super) fn whole(number: &str) -> Option<i128> {
         return Some(0);
     }
     let scale = exponent.parse::<i64>().ok()?.checked_add(zeros as i64 - fraction.len() as i64)?;
-    let value = digits()
+    let sign = if number.starts_with('-') { -1 } else { 1 };
+    digits()
         .take(significant)
-        .try_fold(0i128, |value, digit| value.checked_mul(10)?.checked_add(i128::from(digit - b'0')))?
-        .checked_mul(10i128.checked_pow(u32::try_from(scale).ok()?)?)?;
-    Some(if number.starts_with('-') { -value } else { value })
+        .try_fold(0i128, |value, digit| value.checked_mul(10)?.checked_add(sign * i128::from(digit - b'0')))?
+        .checked_mul(10i128.checked_pow(u32::try_from(scale).ok()?)?)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Iterators over the children of a container.
 
+use core::fmt;
+
 use super::{Json, Text};
 use crate::scan::value_length;
 
@@ -33,7 +35,7 @@ impl<'a> Iterator for Members<'a> {
 }
 
 /// The iterator of [`Json::elements`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Elements<'a> {
     rest: &'a [u8],
 }
@@ -41,6 +43,13 @@ pub struct Elements<'a> {
 impl<'a> Elements<'a> {
     pub(super) fn new(after_bracket: &'a [u8]) -> Self {
         Self { rest: after_bracket }
+    }
+}
+
+/// Shows no content: the elements of a batch may hold secrets.
+impl fmt::Debug for Elements<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Elements").finish_non_exhaustive()
     }
 }
 

@@ -40,7 +40,7 @@ impl<B: AsRef<[u8]>> Frame<B> {
     #[inline]
     pub fn parse_with(bytes: B, scanner: Scanner) -> Result<Self, SyntaxError> {
         let mut layout = Layout::default();
-        survey(without_mark(bytes.as_ref()), scanner, &mut layout)?;
+        survey(bytes.as_ref(), scanner, &mut layout)?;
         Ok(Self { bytes, layout })
     }
 
@@ -112,8 +112,11 @@ enum Shape {
 }
 
 /// Not generic, so that the scanner is compiled once, in this crate.
-fn survey(text: &[u8], scanner: Scanner, layout: &mut Layout) -> Result<(), SyntaxError> {
-    scanner.scan(text, &mut Recorder::new(layout))?;
+fn survey(bytes: &[u8], scanner: Scanner, layout: &mut Layout) -> Result<(), SyntaxError> {
+    let text = without_mark(bytes);
+    scanner
+        .scan(text, &mut Recorder::new(layout))
+        .map_err(|error| SyntaxError { offset: error.offset + (bytes.len() - text.len()), ..error })?;
     layout.method = layout.get(Field::Method, text).and_then(Json::text).and_then(Method::from_text);
     layout.shape = shape(text, layout).unwrap_or(Shape::Invalid);
     Ok(())

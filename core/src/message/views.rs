@@ -302,7 +302,7 @@ impl<'a> Id<'a> {
     }
 }
 
-/// Strings compare as decoded text and numbers by value. `1` is not `"1"`.
+/// Strings compare as decoded text, whole numbers by value, and other numbers as written. `1` is not `"1"`.
 impl PartialEq for Id<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0

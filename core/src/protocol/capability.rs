@@ -25,7 +25,9 @@ pub enum Capability {
 impl Capability {
     /// What an input request needs. `None` if `method` is not one.
     pub fn needed_by(method: Method, params: Json<'_>) -> Option<Self> {
-        let uses_tools = || params.pick(["tools", "toolChoice"]).iter().any(Option::is_some);
+        let uses_tools = || {
+            params.pick(["tools", "toolChoice"]).into_iter().any(|set| set.and_then(Json::non_null).is_some())
+        };
         match method {
             Method::Elicit if params.get("mode").is_some_and(|mode| mode.says("url")) => {
                 Some(Self::UrlElicitation)

@@ -47,10 +47,12 @@ impl Mirrored<'_> {
 /// Makes any text fit for `Mcp-Name` or `Mcp-Param-*`: as it is where that is safe, else in base64.
 pub fn encode(value: &str) -> Cow<'_, str> {
     let printable = value.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-    if printable && value.trim_ascii().len() == value.len() && encoded_part(value.as_bytes()).is_none() {
+    // The two markers may overlap, as in `=?base64?=`, and a peer may still take that for base64.
+    let looks_encoded = value.starts_with(PREFIX) && value.ends_with(SUFFIX);
+    if printable && value.trim_ascii().len() == value.len() && !looks_encoded {
         return Cow::Borrowed(value);
     }
-    Cow::Owned(format!("=?base64?{}?=", base64_simd::STANDARD.encode_to_string(value)))
+    Cow::Owned(format!("{PREFIX}{}{SUFFIX}", base64_simd::STANDARD.encode_to_string(value)))
 }
 
 /// The text that a header value stands for. `None` if it has a forbidden byte or broken base64.
@@ -60,10 +62,7 @@ pub fn decode(header: &[u8]) -> Option<Cow<'_, str>> {
         Some(encoded) => {
             String::from_utf8(base64_simd::STANDARD.decode_to_vec(encoded).ok()?).ok().map(Cow::Owned)
         }
-        None if header.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\t')) => {
-            str::from_utf8(header).ok().map(Cow::Borrowed)
-        }
-        None => None,
+        None => plain(header).map(Cow::Borrowed),
     }
 }
 
@@ -81,16 +80,24 @@ pub(super) fn agree(
 }
 
 #[cold]
-fn mismatch(name: &str, problem: &str) -> RpcError {
+pub(super) fn mismatch(name: &str, problem: &str) -> RpcError {
     RpcError::new(ErrorCode::HEADER_MISMATCH, format!("Header mismatch: {name} {problem}"))
 }
 
 #[inline]
 fn same(text: Text<'_>, header: &[u8]) -> bool {
-    str::from_utf8(header).is_ok_and(|header| text == header)
+    plain(header).is_some_and(|header| text == header)
+}
+
+#[inline]
+fn plain(header: &[u8]) -> Option<&str> {
+    str::from_utf8(header).ok().filter(|text| text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t')))
 }
 
 #[inline]
 fn encoded_part(header: &[u8]) -> Option<&[u8]> {
-    header.strip_prefix(b"=?base64?")?.strip_suffix(b"?=")
+    header.strip_prefix(PREFIX.as_bytes())?.strip_suffix(SUFFIX.as_bytes())
 }
+
+const PREFIX: &str = "=?base64?";
+const SUFFIX: &str = "?=";

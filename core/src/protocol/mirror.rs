@@ -1,16 +1,17 @@
 //! Tool arguments that `x-mcp-header` repeats in `Mcp-Param-*` headers.
 
 use alloc::string::{String, ToString};
-use alloc::{borrow::Cow, format, vec::Vec};
+use alloc::{format, sync::Arc, vec::Vec};
 
-use super::{RpcError, headers};
-use crate::json::{Json, Kind};
+use super::{RpcError, headers, schema::subschemas};
+use crate::json::{Json, Kind, Member};
 
 /// One argument that a tool's schema asks to have repeated in a header.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mirror {
     header: String,
-    path: Vec<String>,
+    /// The keys are shared, or a long one above many mirrors would be copied for each.
+    path: Vec<Arc<str>>,
 }
 
 /// Why a tool's `x-mcp-header` annotations make its definition invalid.
@@ -21,11 +22,17 @@ pub struct InvalidMirror {
     problem: &'static str,
 }
 
+impl InvalidMirror {
+    fn new(name: Json<'_>, problem: &'static str) -> Self {
+        Self { name: RpcError::quote(name.as_str().trim_matches('"')), problem }
+    }
+}
+
 impl Mirror {
     /// The mirrored arguments of a tool with this input schema.
     pub fn find_all(input_schema: Json<'_>) -> Result<Vec<Self>, InvalidMirror> {
         let mut found = Vec::new();
-        collect(input_schema, &mut Some(Vec::new()), &mut found)?;
+        collect(input_schema, &mut Vec::new(), &mut found)?;
         found.sort_by(|left, right| left.header.cmp(&right.header));
         match found.windows(2).find(|pair| pair[0].header == pair[1].header) {
             Some(pair) => Err(InvalidMirror { name: pair[0].header.clone(), problem: "is used twice" }),
@@ -40,7 +47,7 @@ impl Mirror {
 
     /// The header's encoded value for a call, or `None` if the call gets no such header.
     pub fn value(&self, arguments: Json<'_>) -> Option<String> {
-        let value = self.argument(arguments)?;
+        let value = self.argument(arguments).ok()??;
         Some(match (value.text(), value.as_integer()) {
             (Some(text), _) => headers::encode(&text.decode()).into_owned(),
             (_, Some(integer)) => integer.to_string(),
@@ -48,9 +55,10 @@ impl Mirror {
         })
     }
 
-    /// Refuses with -32020 unless `header` says what the arguments do. Numbers compare by value.
+    /// Refuses with -32020 unless `header` says what the arguments do. Integers compare by value.
+    /// An argument whose key repeats matches no header, since the tool's parser might take either value.
     pub fn check(&self, arguments: Json<'_>, header: Option<&[u8]>) -> Result<(), RpcError> {
-        let value = self.argument(arguments);
+        let value = self.argument(arguments)?;
         if value.is_none() && header.is_none() {
             return Ok(());
         }
@@ -59,9 +67,17 @@ impl Mirror {
         })
     }
 
-    fn argument<'a>(&self, arguments: Json<'a>) -> Option<Json<'a>> {
-        let value = self.path.iter().try_fold(arguments, |object, key| object.get(key))?;
-        matches!(value.kind(), Kind::String | Kind::Number | Kind::Boolean).then_some(value)
+    fn argument<'a>(&self, arguments: Json<'a>) -> Result<Option<Json<'a>>, RpcError> {
+        let mut value = arguments;
+        for key in &self.path {
+            let mut named = value.members().filter(|member| member.key == &**key);
+            match (named.next(), named.next()) {
+                (None, _) => return Ok(None),
+                (Some(only), None) => value = only.value,
+                _ => return Err(headers::mismatch(&self.header, "stands for an argument that is repeated")),
+            }
+        }
+        Ok(matches!(value.kind(), Kind::String | Kind::Number | Kind::Boolean).then_some(value))
     }
 }
 
@@ -73,44 +89,50 @@ fn says(value: Json<'_>, sent: &str) -> bool {
     }
 }
 
-/// `path` is the chain of `properties` keys that leads to `schema`, if only such keys do.
-fn collect<'a>(
-    schema: Json<'a>,
-    path: &mut Option<Vec<Cow<'a, str>>>,
-    found: &mut Vec<Mirror>,
-) -> Result<(), InvalidMirror> {
-    for element in schema.elements() {
-        collect(element, &mut None, found)?;
-    }
+/// `path` is the chain of `properties` keys that leads to `schema`.
+fn collect(schema: Json<'_>, path: &mut Vec<Arc<str>>, found: &mut Vec<Mirror>) -> Result<(), InvalidMirror> {
+    let mut annotated = false;
     for member in schema.members() {
-        match &*member.key.decode() {
-            "x-mcp-header" => found.push(mirror(member.value, schema, path.as_deref())?),
-            "properties" => {
-                for property in member.value.members() {
-                    path.iter_mut().for_each(|path| path.push(property.key.decode()));
-                    collect(property.value, path, found)?;
-                    path.as_mut().map(Vec::pop);
-                }
+        if member.key == ANNOTATION {
+            if core::mem::replace(&mut annotated, true) {
+                return Err(InvalidMirror::new(member.value, "is the second on one parameter"));
             }
-            "$defs" | "definitions" | "patternProperties" | "dependentSchemas" => {
-                member.value.members().try_for_each(|named| collect(named.value, &mut None, found))?;
+            found.push(mirror(member.value, schema, path)?);
+        } else if member.key == "properties" {
+            for property in member.value.members() {
+                path.push(property.key.decode().into());
+                collect(property.value, path, found)?;
+                path.pop();
             }
-            "const" | "default" | "enum" | "examples" => {}
-            _ => collect(member.value, &mut None, found)?,
+        } else if let Some(name) = annotation_under(member) {
+            return Err(InvalidMirror::new(name, OUT_OF_REACH));
         }
     }
     Ok(())
 }
 
-fn mirror(name: Json<'_>, schema: Json<'_>, path: Option<&[Cow<'_, str>]>) -> Result<Mirror, InvalidMirror> {
-    let invalid = |problem| InvalidMirror { name: RpcError::quote(name.as_str().trim_matches('"')), problem };
+fn annotation_under(keyword: Member<'_>) -> Option<Json<'_>> {
+    let mut pending: Vec<_> = subschemas(keyword).collect();
+    while let Some(schema) = pending.pop() {
+        for member in schema.members() {
+            if member.key == ANNOTATION {
+                return Some(member.value);
+            }
+            pending.extend(subschemas(member));
+        }
+    }
+    None
+}
+
+fn mirror(name: Json<'_>, schema: Json<'_>, path: &[Arc<str>]) -> Result<Mirror, InvalidMirror> {
+    let invalid = |problem| InvalidMirror::new(name, problem);
     let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
     let name =
         name.text().map(|name| name.decode()).filter(|name| !name.is_empty() && name.bytes().all(is_token));
     let name = name.ok_or_else(|| invalid("is not a valid header name"))?;
-    let path = path.filter(|path| !path.is_empty());
-    let path =
-        path.ok_or_else(|| invalid("is on a schema that is not reached through `properties` alone"))?;
+    if path.is_empty() {
+        return Err(invalid(OUT_OF_REACH));
+    }
 
     let is_primitive = |kind: Json<'_>| ["string", "integer", "boolean"].iter().any(|name| kind.says(name));
     let is_nullable_primitive = |kinds: Json<'_>| {
@@ -121,5 +143,8 @@ fn mirror(name: Json<'_>, schema: Json<'_>, path: Option<&[Cow<'_, str>]>) -> Re
         return Err(invalid("is on a parameter that is not a string, an integer or a boolean"));
     }
     let header = format!("mcp-param-{}", name.to_ascii_lowercase());
-    Ok(Mirror { header, path: path.iter().map(ToString::to_string).collect() })
+    Ok(Mirror { header, path: path.to_vec() })
 }
+
+const ANNOTATION: &str = "x-mcp-header";
+const OUT_OF_REACH: &str = "is on a schema that is not reached through `properties` alone";

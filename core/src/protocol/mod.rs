@@ -9,6 +9,7 @@ mod in_flight;
 pub mod meta;
 mod mirror;
 mod names;
+mod schema;
 
 pub use capability::Capability;
 pub use connection::{Admission, Connection};

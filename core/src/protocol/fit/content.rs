@@ -25,11 +25,27 @@ pub(super) fn block(out: &mut Vec<u8>, block: Json<'_>, revision: Revision) {
 /// Appends the messages of a prompt or of a sampling request, with one block in each.
 pub(super) fn messages(out: &mut Vec<u8>, messages: Json<'_>, revision: Revision) {
     let single = messages.elements().flat_map(|message| {
-        let content = message.get("content").unwrap_or(Json::EMPTY_OBJECT);
-        let lone = (content.kind() != Kind::Array).then_some(content);
-        lone.into_iter().chain(content.elements()).map(move |content| (message, content))
+        // Further blocks get only the role. A copy of the rest for each would grow with the square.
+        let role = match message.get("role").is_some_and(|role| role.says("assistant")) {
+            true => "assistant",
+            false => "user",
+        };
+        blocks(message)
+            .enumerate()
+            .map(move |(index, content)| ((index == 0).then_some(message), role, content))
     });
-    write::array(out, single, |out, (message, content)| {
-        block(Object::new(out).copy_except(message, &["content"]).key("content"), content, revision);
+    write::array(out, single, |out, (whole, role, content)| {
+        let mut object = Object::new(out);
+        match whole {
+            Some(message) => object.copy_except(message, &["content"]),
+            None => object.string("role", role),
+        };
+        block(object.key("content"), content, revision);
     });
+}
+
+/// The content of a message, which is one block or an array of them.
+pub(super) fn blocks(message: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    let content = message.get("content").unwrap_or(Json::EMPTY_OBJECT);
+    (content.kind() != Kind::Array).then_some(content).into_iter().chain(content.elements())
 }

@@ -10,7 +10,8 @@ use crate::write::Object;
 /// Fills `object` with the parameters of an input request, from any revision, in the shape of `revision`.
 /// `elicitation_id` is for a URL elicitation under 2025-11-25, which needs one that is unique.
 ///
-/// Fails if `revision` has no way to ask the same thing.
+/// Fails if `revision` has no way to ask the same thing. Whether the client offers that kind of input at all
+/// is for [`Capability`](crate::protocol::Capability) to say.
 pub fn input_request(
     object: &mut Object<'_>,
     method: Method,
@@ -28,9 +29,10 @@ pub fn input_request(
             }
         }
         (Method::Elicit, _) if before_2025_11 && schema.is_some_and(has_multiple_choice) => {
-            let message =
-                format!("The form has a multiple-choice field, which protocol version {revision} lacks");
-            return Err(RpcError::internal(message));
+            return Err(lacks(revision, "The form has a multiple-choice field"));
+        }
+        (Method::CreateMessage, Some(messages)) if before_2025_11 && has_tool_use(messages) => {
+            return Err(lacks(revision, "The messages have tool use"));
         }
         (Method::CreateMessage, Some(messages)) if before_2025_11 => {
             content::messages(object.copy_except(params, &["messages"]).key("messages"), messages, revision);
@@ -38,6 +40,15 @@ pub fn input_request(
         _ => _ = object.copy_except(params, &[]),
     }
     Ok(())
+}
+
+fn lacks(revision: Revision, what: &str) -> RpcError {
+    RpcError::internal(format!("{what}, which protocol version {revision} lacks"))
+}
+
+fn has_tool_use(messages: Json<'_>) -> bool {
+    let mut kinds = messages.elements().flat_map(content::blocks).filter_map(|block| block.get("type"));
+    kinds.any(|kind| kind.says("tool_use") || kind.says("tool_result"))
 }
 
 fn has_multiple_choice(schema: Json<'_>) -> bool {

@@ -49,6 +49,10 @@ pub fn meta_without(object: &mut Object<'_>, meta: Json<'_>, keys: &[&str]) {
 fn stateless_result(object: &mut Object<'_>, method: Option<Method>, result: Json<'_>) {
     let (mut kind, mut has_ttl, mut has_scope) = (None, false, false);
     for member in result.members() {
+        let is_ours = || ["resultType", "ttlMs", "cacheScope"].iter().any(|key| member.key == *key);
+        if member.value.non_null().is_none() && is_ours() {
+            continue;
+        }
         kind = kind.or((member.key == "resultType").then_some(member.value));
         has_ttl |= member.key == "ttlMs";
         has_scope |= member.key == "cacheScope";

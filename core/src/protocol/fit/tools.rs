@@ -3,10 +3,11 @@
 //! A structured result that is not an object is wrapped as `{"result": ...}`, whatever its tool. The output
 //! schema is changed so that it holds for exactly what the client then gets, or else it is left out.
 
-use alloc::vec::Vec;
+use alloc::{format, vec, vec::Vec};
 
 use crate::json::{Json, Kind};
-use crate::write::Object;
+use crate::protocol::schema::subschemas;
+use crate::write::{self, Object};
 
 pub(super) const WRAPPER: &str = "result";
 
@@ -68,34 +69,41 @@ fn object_schema(out: &mut Vec<u8>, schema: Json<'_>) {
 }
 
 fn wrapped_schema(out: &mut Vec<u8>, schema: Json<'_>) {
-    let [dialect, id] = schema.pick(["$schema", "$id"]);
     let mut object = Object::new(out);
-    if let Some(dialect) = dialect {
+    if let Some(dialect) = schema.get("$schema") {
         object.json("$schema", dialect);
     }
     object.string("type", "object").raw("required", br#"["result"]"#);
-    let mut properties = object.object("properties");
-    match id {
-        // References in a schema with an `$id` start from that schema, wherever it is put.
-        Some(_) => _ = properties.json(WRAPPER, schema),
-        None => move_references(properties.key(WRAPPER), schema.as_bytes()),
-    }
+    let moved = moved_references(schema);
+    let mut edits: Vec<_> = moved.iter().map(|(old, new)| (*old, &new[..])).collect();
+    write::splice(object.object("properties").key(WRAPPER), schema, &mut edits);
 }
 
-/// Copies a schema, with its pointers from the root (`"$ref": "#/..."`) leading through the wrapper.
-fn move_references(out: &mut Vec<u8>, schema: &[u8]) {
-    const KEY: &[u8] = br#""$ref""#;
-    let mut copied = 0;
-    for at in memchr::memmem::find_iter(schema, KEY).filter(|&at| schema[at - 1] != b'\\') {
-        let value =
-            schema[at + KEY.len()..].trim_ascii_start().strip_prefix(b":").map(<[u8]>::trim_ascii_start);
-        if let Some(pointer @ [b'/' | b'"' | b'\\', ..]) = value.and_then(|value| value.strip_prefix(b"\"#"))
-        {
-            let split = schema.len() - pointer.len();
-            out.extend_from_slice(&schema[copied..split]);
-            out.extend_from_slice(b"/properties/result");
-            copied = split;
+/// Finds each pointer from the root (`"$ref": "#/..."`), and makes one that leads through the wrapper.
+fn moved_references(root: Json<'_>) -> Vec<(Json<'_>, Vec<u8>)> {
+    let (mut pending, mut moved) = (vec![root], Vec::new());
+    while let Some(schema) = pending.pop() {
+        if is_own_root(schema) {
+            continue;
+        }
+        for member in schema.members() {
+            if (member.key == "$ref" || member.key == "$dynamicRef")
+                && let Some(target) = member.value.text()
+                && let Some(pointer) = target.decode().strip_prefix('#')
+                && (pointer.is_empty() || pointer.starts_with('/'))
+            {
+                let mut new = Vec::new();
+                write::string(&mut new, &format!("#/properties/{WRAPPER}{pointer}"));
+                moved.push((member.value, new));
+            }
+            pending.extend(subschemas(member));
         }
     }
-    out.extend_from_slice(&schema[copied..]);
+    moved
+}
+
+/// References in a schema with an `$id` start from that schema, wherever it is put. In draft 7, an `$id`
+/// that is only a fragment is a mere anchor.
+fn is_own_root(schema: Json<'_>) -> bool {
+    schema.get("$id").and_then(Json::text).and_then(|id| id.chars().next()).is_some_and(|first| first != '#')
 }
