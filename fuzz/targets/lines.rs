@@ -1,0 +1,11 @@
+//! Any split of a stream gives the lines that splitting it whole does.
+
+#![no_main]
+
+use mcpwire_fuzz::{oracles::framing, stream};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    if let Some((stream, limit, cuts)) = stream(input) {
+        framing::check_lines(stream, limit, &cuts);
+    }
+});
