@@ -1,0 +1,171 @@
+//! Loads a server on loopback with wrk, in the 2026-07-28 revision.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Read, Write},
+    net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    Answer, Cores, Era, Program, Workload,
+    answers::check_output_schema,
+    process::{PATIENCE, Process},
+    workload::FIRST_ID,
+};
+
+/// A running server whose answer has been checked.
+#[derive(Debug)]
+pub struct Server {
+    listening: Listening,
+    workload: Workload,
+    cores: Cores,
+    /// Its response to one request.
+    pub response: Response,
+}
+
+/// One response.
+#[derive(Debug)]
+pub struct Response {
+    /// The body, without chunk framing.
+    pub body: String,
+    wire_size: usize,
+    chunked: bool,
+}
+
+/// The figures of one run.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    /// Calls a second.
+    pub rate: f64,
+    /// The 99th percentile of a call's time, in milliseconds.
+    pub p99_millis: f64,
+    /// The server's CPU time for a call, in microseconds.
+    pub cpu_micros: f64,
+}
+
+impl Server {
+    /// Starts `program` for a run of about `length`, and checks one answer in full.
+    pub fn start(
+        program: &Program,
+        answer: &Answer,
+        workload: Workload,
+        cores: Cores,
+        length: Duration,
+    ) -> Result<Self> {
+        let listening = Listening::start(program, cores.measured, length)?;
+        if let (Answer::Result, Workload::Rows) = (answer, workload) {
+            check_output_schema(&post(listening.address, Workload::List)?.body)?;
+        }
+        let response = post(listening.address, workload)?;
+        answer.check(workload, &body(workload), &response.body)?;
+        Ok(Self { listening, workload, cores, response })
+    }
+
+    /// Runs wrk for `length`, rounded up to whole seconds.
+    pub fn load(&self, connections: usize, length: Duration) -> Result<Load> {
+        let directory = tempfile::tempdir()?;
+        let (script, request) = (directory.path().join("load.lua"), directory.path().join("request.json"));
+        fs::write(&script, include_str!("load.lua"))?;
+        fs::write(&request, body(self.workload))?;
+        let wrk = Program::installed("wrk")
+            .with(["-t1".to_owned(), format!("-c{connections}")])
+            .with([format!("-d{}", length.as_secs_f64().ceil()), format!("--timeout={}", PATIENCE.as_secs())])
+            .with(headers(self.workload).map(|header| format!("-H{header}")))
+            .with(["-s".into(), script, self.listening.url().into(), "--".into(), request]);
+
+        let before = self.listening.process.cpu()?;
+        let printed = wrk.start(self.cores.other, length)?.finish().context("wrk failed")?;
+        let cpu = self.listening.process.cpu()? - before;
+
+        let figures = printed.lines().last().unwrap_or_default().split_whitespace().flat_map(str::parse);
+        let [calls, failed, bytes, micros, p99] = figures.collect::<Vec<f64>>()[..] else {
+            bail!("wrk printed no figures: {printed}");
+        };
+        ensure!(failed == 0.0 && calls > 0.0, "{failed} calls failed and {calls} ended: {printed}");
+        // Unfinished responses add bytes, and how a stream is cut into chunks may vary under load.
+        let (size, slack) = (self.response.wire_size as f64, if self.response.chunked { 0.1 } else { 0.0 });
+        let expected = calls * size * (1.0 - slack)..=(calls + connections as f64) * size * (1.0 + slack);
+        ensure!(expected.contains(&bytes), "{calls} responses of {size} bytes came to {bytes}");
+        Ok(Load {
+            rate: calls / micros * 1e6,
+            p99_millis: p99 / 1e3,
+            cpu_micros: cpu.as_secs_f64() * 1e6 / calls,
+        })
+    }
+}
+
+/// A server that accepts connections on a free loopback port.
+#[derive(Debug)]
+pub(super) struct Listening {
+    process: Process,
+    address: SocketAddr,
+}
+
+impl Listening {
+    pub(super) fn start(program: &Program, core: usize, length: Duration) -> Result<Self> {
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let process = program.with(["--http", &address.to_string()]).start(core, length)?;
+        while TcpStream::connect(address).is_err() {
+            ensure!(!process.has_exited()?, "the server ended without listening on {address}");
+            thread::sleep(Duration::from_millis(5));
+        }
+        Ok(Self { process, address })
+    }
+
+    pub(super) fn url(&self) -> String {
+        format!("http://{}/mcp", self.address)
+    }
+}
+
+fn body(workload: Workload) -> String {
+    workload.request(Era::Modern, FIRST_ID)
+}
+
+fn headers(workload: Workload) -> impl Iterator<Item = String> {
+    let (method, tool) = workload.target();
+    let headers = [
+        "Content-Type: application/json".to_owned(),
+        "Accept: application/json, text/event-stream".to_owned(),
+        "MCP-Protocol-Version: 2026-07-28".to_owned(),
+        format!("Mcp-Method: {method}"),
+    ];
+    headers.into_iter().chain(tool.map(|tool| format!("Mcp-Name: {tool}")))
+}
+
+/// Uses a bare socket, because an HTTP client would hide the size on the wire, which is all that wrk counts.
+fn post(address: SocketAddr, workload: Workload) -> Result<Response> {
+    let (body, headers) = (body(workload), headers(workload).collect::<Vec<_>>().join("\r\n"));
+    let head =
+        format!("POST /mcp HTTP/1.1\r\nHost: {address}\r\n{headers}\r\nContent-Length: {}", body.len());
+    let mut stream = TcpStream::connect(address)?;
+    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
+
+    let mut wire = BufReader::new(stream).take(u64::MAX);
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        ensure!(wire.read_line(&mut head)? > 0, "the server closed the connection before it answered");
+    }
+    let head = head.to_ascii_lowercase();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length:"));
+    let mut body = Vec::new();
+    match length {
+        Some(length) => _ = wire.by_ref().take(length.trim().parse()?).read_to_end(&mut body)?,
+        None => while read_chunk(&mut wire, &mut body)? > 0 {},
+    }
+    let body = String::from_utf8(body)?;
+    ensure!(head.starts_with("http/1.1 200"), "the server refused: {head}{body:.400}");
+    Ok(Response { body, wire_size: (u64::MAX - wire.limit()) as usize, chunked: length.is_none() })
+}
+
+fn read_chunk(wire: &mut impl BufRead, body: &mut Vec<u8>) -> Result<usize> {
+    let mut line = String::new();
+    wire.read_line(&mut line)?;
+    let size = u64::from_str_radix(line.trim(), 16).context("a broken chunk")?;
+    let read = wire.take(size).read_to_end(body)?;
+    wire.read_line(&mut line)?;
+    Ok(read)
+}

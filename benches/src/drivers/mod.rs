@@ -1,0 +1,12 @@
+//! Runs a contender as a process, checks its answers, and measures it. Needs Linux, `taskset` and `wrk`.
+
+mod answers;
+pub mod client;
+pub mod http;
+mod process;
+pub mod stdio;
+mod workload;
+
+pub use answers::Answer;
+pub use process::{Cores, Program};
+pub use workload::{Era, Workload};

@@ -1,0 +1,132 @@
+//! Processes that are pinned to a core and cannot outlive their run.
+
+use std::{
+    fs,
+    path::PathBuf,
+    process::{Child, ChildStdin, ChildStdout, Command, Stdio},
+    sync::mpsc,
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+
+/// How far a process may overrun before it counts as stuck.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Where the processes run.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Cores {
+    /// The core of the process under test, and of the stdio driver.
+    #[arg(long = "core", value_name = "N", default_value_t = 0)]
+    pub measured: usize,
+    /// The core of wrk, and of the HTTP server that a client calls.
+    #[arg(long = "other-core", value_name = "N", default_value_t = 1)]
+    pub other: usize,
+}
+
+impl Cores {
+    /// Moves this process to the measured core: across cores, wake-up time hides the cost of a stdio call.
+    pub fn pin_driver(self) -> Result<()> {
+        let pinned = Command::new("taskset")
+            .args(["-pc", &self.measured.to_string(), &std::process::id().to_string()])
+            .stdout(Stdio::null())
+            .status();
+        ensure!(pinned.context(NO_TASKSET)?.success(), "cannot run on core {}: see --core", self.measured);
+        Ok(())
+    }
+}
+
+/// An executable and its arguments.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub(super) words: Vec<std::ffi::OsString>,
+}
+
+impl Program {
+    /// A program from the search path.
+    pub fn installed(name: &str) -> Self {
+        Self { words: vec![name.into()] }
+    }
+
+    /// A program that has to be built first.
+    pub fn built(path: PathBuf) -> Result<Self> {
+        ensure!(path.is_file(), "{} is missing: `benches/run --build` builds it", path.display());
+        Ok(Self { words: vec![path.into()] })
+    }
+
+    /// The same program with more arguments.
+    pub fn with<A: Into<std::ffi::OsString>>(&self, arguments: impl IntoIterator<Item = A>) -> Self {
+        Self { words: self.words.iter().cloned().chain(arguments.into_iter().map(Into::into)).collect() }
+    }
+
+    /// Starts the program. It is killed when dropped, or [`PATIENCE`] after its `expected` run time.
+    pub(super) fn start(&self, core: usize, expected: Duration) -> Result<Process> {
+        let mut child = Command::new("taskset")
+            .args(["-c", &core.to_string()])
+            .args(&self.words)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context(NO_TASKSET)?;
+        let pid = Pid::from_child(&child);
+        let (stop, stopped) = mpsc::channel();
+        let watchdog = thread::spawn(move || {
+            if stopped.recv_timeout(expected + PATIENCE).is_err() {
+                eprintln!("process {pid} is stuck: killing it");
+            }
+            // The child is reaped only after this thread ends, so the id is still its own.
+            _ = kill_process(pid, Signal::KILL);
+        });
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+        Ok(Process { input, output, child, stop, watchdog: Some(watchdog) })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Process {
+    pub(super) input: ChildStdin,
+    pub(super) output: ChildStdout,
+    child: Child,
+    stop: mpsc::Sender<()>,
+    watchdog: Option<JoinHandle<()>>,
+}
+
+impl Process {
+    /// The CPU time of all its threads and none of its children, to a clock tick. Readable after it exits.
+    pub(super) fn cpu(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let (_, fields) = stat.rsplit_once(')').context("an unknown format in /proc")?;
+        let user_and_system = fields.split_whitespace().skip(11).take(2);
+        let ticks = user_and_system.map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+        Ok(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
+    }
+
+    pub(super) fn has_exited(&self) -> Result<bool> {
+        Ok(self.wait(WaitIdOptions::NOHANG)?.is_some())
+    }
+
+    /// Waits for a successful exit, and returns what the process printed.
+    pub(super) fn finish(&mut self) -> Result<String> {
+        let printed = std::io::read_to_string(&mut self.output)?;
+        let status = self.wait(WaitIdOptions::empty())?.and_then(|status| status.exit_status());
+        ensure!(status == Some(0), "it exited with an error, having printed {printed:?}");
+        Ok(printed)
+    }
+
+    fn wait(&self, options: WaitIdOptions) -> Result<Option<rustix::process::WaitIdStatus>> {
+        let unreaped = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        Ok(waitid(WaitId::Pid(Pid::from_child(&self.child)), unreaped | options)?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.stop.send(());
+        _ = self.watchdog.take().map(JoinHandle::join);
+        _ = self.child.wait();
+    }
+}
+
+const NO_TASKSET: &str = "cannot run `taskset`, which comes with util-linux";
