@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod demo;
+mod gateway;
 mod serving;
 
 use std::io::IsTerminal;
@@ -24,6 +25,11 @@ enum Command {
     /// Serve the tools echo, add and sleep, to try a client against
     #[command(after_help = "Examples:\n  mcpwire demo\n  mcpwire demo --http 127.0.0.1:8080")]
     Demo(serving::Serving),
+    /// Serve many servers as one
+    #[command(
+        after_help = "Examples:\n  mcpwire gateway --config mcp.json\n  mcpwire gateway --config mcp.json --http 127.0.0.1:8080 --admin 127.0.0.1:9090"
+    )]
+    Gateway(gateway::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -47,6 +53,7 @@ fn run(command: Command) -> mcpwire::Result<ExitCode> {
     runtime.enable_all().build()?.block_on(async {
         match command {
             Command::Demo(serving) => serving.serve(demo::server()).await.map(|()| ExitCode::SUCCESS),
+            Command::Gateway(arguments) => gateway::run(arguments).await.map(|()| ExitCode::SUCCESS),
         }
     })
 }

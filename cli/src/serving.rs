@@ -43,6 +43,11 @@ impl Serving {
         Ok(())
     }
 
+    /// Whether nobody but this machine's user can be calling.
+    pub(crate) fn is_for_local_user(&self) -> bool {
+        !self.allow_anonymous && self.allow_host.is_empty()
+    }
+
     fn http_options(&self) -> HttpOptions {
         let options = HttpOptions::default();
         let options = if self.allow_anonymous { options.allow_anonymous() } else { options };
@@ -52,7 +57,7 @@ impl Serving {
 }
 
 /// People also type a bare port, or the URL that their client will use.
-fn host_and_port(address: &str) -> String {
+pub(crate) fn host_and_port(address: &str) -> String {
     let address = address.trim().trim_start_matches("http://").trim_end_matches('/').trim_end_matches("/mcp");
     match address.trim_start_matches(':').parse::<u16>() {
         Ok(port) => format!("127.0.0.1:{port}"),

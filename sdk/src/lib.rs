@@ -24,15 +24,18 @@ mod error;
 pub mod model;
 mod schema;
 mod server;
+mod uri_template;
 
 pub use error::{Error, Result};
 pub use mcpwire_core::protocol::{Capability, ErrorCode, LogLevel, Method, Revision, RpcError};
 pub use mcpwire_macros::{prompt, resource, tool};
 pub use mcpwire_service::{Limits, Principal};
+pub use schema::Schema;
 pub use server::{
     Answer, Asked, Context, Definition, Next, NoAnswer, Primitive, PromptDef, PromptOutput, ResourceDef,
     ResourceOutput, Server, ServerHandle, State, Structured, ToolDef, ToolOutput, TraceContext, truncate,
 };
+pub use uri_template::UriTemplate;
 pub use {schemars, serde, serde_json};
 
 /// Borrowed views, framers and the writer: the crate `mcpwire-core`.

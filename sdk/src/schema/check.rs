@@ -12,6 +12,22 @@ use super::parse::{self, Scratch};
 use super::tape::{Item, OnTape, repeated_name};
 use super::{coerce::coerce, mend::mend};
 
+/// A compiled JSON Schema, to check values that pass through undecoded.
+#[derive(Debug)]
+pub struct Schema(Checker);
+
+impl Schema {
+    /// Compiles a schema of any draft from 4 to 2020-12. A reference to another document is an error.
+    pub fn parse(schema: Json<'_>) -> crate::Result<Self> {
+        Ok(Self(Checker::new(super::decode(schema)?)?))
+    }
+
+    /// Checks a value as it stands, with no coercion. A repeated key is refused.
+    pub fn validate(&self, value: Json<'_>) -> crate::Result<()> {
+        Ok(self.0.check(value.as_bytes())?)
+    }
+}
+
 /// A compiled schema.
 #[derive(Debug)]
 pub(crate) struct Checker {
@@ -53,7 +69,7 @@ impl Checker {
         serde_path_to_error::deserialize(&mut deserializer).map_err(undecodable)
     }
 
-    /// Validates a value that this process encoded.
+    /// Validates `json`, which must be valid JSON, as it stands.
     pub(crate) fn check(&self, json: &[u8]) -> Result<(), Mismatch> {
         let Scratch { as_sent, repaired } = &mut Scratch::default();
         if let Some(tape) = self.valid_as_sent(json, as_sent) {

@@ -8,6 +8,7 @@ mod mend;
 mod parse;
 mod tape;
 
+pub use check::Schema;
 pub(crate) use check::{Checker, Mismatch};
 pub(crate) use form::form_schema;
 pub use generate::input_schema;

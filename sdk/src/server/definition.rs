@@ -13,11 +13,10 @@ use serde_json::{Value, json};
 use super::completion::Completers;
 use super::output::Caching;
 use super::registry::Shelf;
-use super::template::Template;
 use super::{Context, Handler, Job, PromptOutput, ResourceOutput, ToolOutput};
 use crate::model::{CacheScope, CompleteParams, JsonObject, Prompt, PromptArgument, Resource, Tool};
 use crate::schema::{Checker, Scratch};
-use crate::{Error, Result, encode};
+use crate::{Error, Result, UriTemplate, encode};
 
 /// Something that a server offers, with its listing of type `T`.
 ///
@@ -180,7 +179,7 @@ impl ResourceDef {
 
     pub(super) fn build(mut self) -> Result<Entry> {
         let (uri, mime_type) = (self.listing.uri.clone(), self.listing.mime_type.clone());
-        let template = uri.contains('{').then(|| Template::new(&uri)).transpose()?;
+        let template = uri.contains('{').then(|| UriTemplate::new(&uri)).transpose()?;
         let mut listing: JsonObject = serde_json::from_value(serde_json::to_value(&self.listing)?)?;
         if template.is_some() {
             listing.retain(|key, _| key != "uri" && key != "size");
@@ -246,7 +245,7 @@ pub(super) struct Entry {
     pub(super) input: Checker,
     pub(super) output: Option<Checker>,
     pub(super) mirrors: Vec<Mirror>,
-    pub(super) template: Option<Template>,
+    pub(super) template: Option<UriTemplate>,
     pub(super) mime_type: Option<String>,
     pub(super) caching: Caching,
     pub(super) completers: Completers,

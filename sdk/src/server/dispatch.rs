@@ -44,9 +44,7 @@ fn call_named(setup: &Arc<Setup>, request: &Request, shelf: Shelf, kind: &str) -
     if !arguments.is_object() {
         return Err(RpcError::invalid_params("arguments must be an object"));
     }
-    if let Some(headers) = request.caller().headers.as_ref().filter(|_| !request.revision().is_legacy()) {
-        entry.mirrors.iter().try_for_each(|mirror| mirror.check(arguments, headers.get(mirror.header())))?;
-    }
+    request.check_mirrors(&entry.mirrors)?;
     handler::start(setup, entry, request, None)
 }
 

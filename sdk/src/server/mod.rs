@@ -12,7 +12,6 @@ mod output;
 mod registry;
 mod state;
 mod subscriptions;
-mod template;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mcpwire_core::protocol::{Method, RpcError, meta};
-use mcpwire_core::write::{self, Object};
-use mcpwire_core::{Json, Kind};
-use mcpwire_service::{Call, Emitter, Encoded, Reply, Request};
+use mcpwire_core::protocol::{Method, RpcError};
+use mcpwire_service::{Call, Emitter, Filter, Reply, Request};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -35,24 +33,17 @@ impl Hub {
     pub(super) fn publish(&self, topic: &Topic) {
         for subscriber in self.0.lock().get(topic).into_iter().flat_map(HashMap::values) {
             let message = match topic {
-                Topic::List(method) => subscriber.message(*method, |_| {}),
+                Topic::List(method) => Filter::notification(&subscriber.id, *method, |_| {}),
                 Topic::Resource(uri) => {
-                    subscriber.message(Method::ResourceUpdated, |params| _ = params.string("uri", uri))
+                    Filter::notification(&subscriber.id, Method::ResourceUpdated, |params| {
+                        _ = params.string("uri", uri)
+                    })
                 }
             };
             if !subscriber.emitter.emit(message) {
                 subscriber.lapped.notify_one();
             }
         }
-    }
-}
-
-impl Subscriber {
-    fn message(&self, method: Method, params: impl FnOnce(&mut Object<'_>)) -> Encoded {
-        Encoded::notification(method.name(), |object| {
-            object.object("_meta").raw(meta::SUBSCRIPTION_ID, &self.id);
-            params(object);
-        })
     }
 }
 
@@ -77,32 +68,23 @@ impl Drop for Subscription {
 }
 
 pub(super) fn listen(server: &ServerHandle, request: &Request) -> Result<Call, RpcError> {
-    let filter = request.params().get("notifications").filter(|filter| filter.is_object());
-    let filter = filter.ok_or_else(|| RpcError::invalid_params("notifications must be an object"))?;
-    let lists: Vec<_> = LISTS
-        .into_iter()
-        .filter(|(flag, offer, _)| {
-            filter.get(flag).and_then(Json::as_bool) == Some(true) && server.offers(*offer)
-        })
-        .collect();
-    let uris = filter.get(RESOURCES).and_then(Json::non_null).filter(|_| server.offers(Offer::Resources));
-    let uris = uris.map(subscribed_uris).transpose()?;
+    let mut filter = Filter::of(request)?;
+    filter.lists.retain(|list| match list {
+        Method::ToolsChanged => server.offers(Offer::Tools),
+        Method::PromptsChanged => server.offers(Offer::Prompts),
+        _ => server.offers(Offer::Resources),
+    });
+    filter.resources.take_if(|_| !server.offers(Offer::Resources));
 
     let id = request.view().id().json().as_bytes().into();
     let subscriber = Arc::new(Subscriber { id, emitter: Emitter::new(), lapped: Notify::new() });
-    subscriber.emitter.emit(subscriber.message(Method::Acknowledged, |params| {
-        let mut agreed = params.object("notifications");
-        lists.iter().for_each(|(flag, ..)| _ = agreed.boolean(flag, true));
-        if let Some(uris) = &uris {
-            write::array(agreed.key(RESOURCES), uris, |out, uri| write::string(out, uri));
-        }
-    }));
+    subscriber.emitter.emit(filter.acknowledgement(&subscriber.id));
 
     // Where resources depend on the caller, even the news of a change is only for those who may read.
     let guarded = server.hides_resources();
-    let uris = uris.into_iter().flatten().filter(|uri| !guarded || server.resolve(uri, request).is_some());
-    let topics: Vec<_> =
-        lists.iter().map(|(.., method)| Topic::List(*method)).chain(uris.map(Topic::Resource)).collect();
+    let uris = filter.resources.into_iter().flatten();
+    let uris = uris.filter(|uri| !guarded || server.resolve(uri, request).is_some());
+    let topics: Vec<_> = filter.lists.into_iter().map(Topic::List).chain(uris.map(Topic::Resource)).collect();
     let mut hub = server.hub().0.lock();
     for topic in &topics {
         hub.entry(topic.clone()).or_default().insert(Arc::as_ptr(&subscriber).addr(), subscriber.clone());
@@ -118,19 +100,3 @@ pub(super) fn listen(server: &ServerHandle, request: &Request) -> Result<Call, R
     };
     Ok(Call::future(until_lapped).with_emitter(emitter))
 }
-
-fn subscribed_uris(list: Json<'_>) -> Result<Vec<Arc<str>>, RpcError> {
-    let uris = list.elements().take(MOST_RESOURCES + 1).map(|uri| Some(uri.text()?.decode().into()));
-    let uris: Option<Vec<_>> = uris.collect();
-    uris.filter(|uris| list.kind() == Kind::Array && uris.len() <= MOST_RESOURCES).ok_or_else(|| {
-        RpcError::invalid_params(format!("{RESOURCES} must be an array of at most {MOST_RESOURCES} strings"))
-    })
-}
-
-const LISTS: [(&str, Offer, Method); 3] = [
-    ("toolsListChanged", Offer::Tools, Method::ToolsChanged),
-    ("promptsListChanged", Offer::Prompts, Method::PromptsChanged),
-    ("resourcesListChanged", Offer::Resources, Method::ResourcesChanged),
-];
-const RESOURCES: &str = "resourceSubscriptions";
-const MOST_RESOURCES: usize = 1024;

@@ -17,7 +17,7 @@ pub struct Limits {
     /// Unfinished calls on all the connections of one endpoint. Default: 65,536.
     pub max_in_flight_total: usize,
     /// The bytes of calls that wait for their turn. At this size a stream is no longer read, and HTTP
-    /// answers 503. Default: 64 MiB.
+    /// answers 503. Default: 16 MiB.
     pub max_queued: usize,
     /// How often one call may need input from the client. Default: 16.
     pub max_input_rounds: usize,
@@ -44,7 +44,7 @@ impl Default for Limits {
             max_depth: Scanner::DEFAULT_DEPTH,
             max_in_flight: 1024,
             max_in_flight_total: 65_536,
-            max_queued: 64 << 20,
+            max_queued: 16 << 20,
             max_input_rounds: 16,
             drain_at_end_of_input: Duration::from_secs(30),
             drain_at_shutdown: Duration::from_secs(10),

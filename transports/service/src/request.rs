@@ -1,9 +1,9 @@
 //! A request with its context.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use mcpwire_core::protocol::{Capability, LogLevel, Method, Revision, RpcError, meta};
+use mcpwire_core::protocol::{Capability, LogLevel, Method, Mirror, Revision, RpcError, meta};
 use mcpwire_core::write::{self, Object};
 use mcpwire_core::{Frame, Id, Json, Message, Params, Scanner};
 
@@ -136,6 +136,22 @@ impl Request {
     /// A number that tells the sender's legacy session from every other in this process.
     pub fn session(&self) -> Option<u64> {
         self.peer.as_ref().map(|peer| peer.serial)
+    }
+
+    /// A test of whether the sender's legacy session is over. It does not keep the session alive.
+    pub fn session_has_ended(&self) -> impl Fn() -> bool + Send + Sync + use<> {
+        let peer = self.peer.as_ref().map_or_else(Weak::new, Arc::downgrade);
+        move || peer.strong_count() == 0
+    }
+
+    /// Refuses with -32020 if this is a 2026-07-28 request over HTTP whose `Mcp-Param-*` headers do not say
+    /// what its arguments do.
+    #[inline]
+    pub fn check_mirrors(&self, mirrors: &[Mirror]) -> Result<(), RpcError> {
+        let headers = self.caller.headers.as_ref().filter(|_| !mirrors.is_empty() && self.peer.is_none());
+        let Some(headers) = headers else { return Ok(()) };
+        let arguments = self.params().arguments().unwrap_or(Json::EMPTY_OBJECT);
+        mirrors.iter().try_for_each(|mirror| mirror.check(arguments, headers.get(mirror.header())))
     }
 
     /// The same request with other parameters: those that `params` adds, then the present ones that are

@@ -15,5 +15,5 @@ mod serve;
 #[cfg(feature = "client")]
 pub use child::connect_child;
 #[cfg(feature = "client")]
-pub use link::connect_stream;
+pub use link::{connect_service, connect_stream};
 pub use serve::{serve_stdio, serve_stream};

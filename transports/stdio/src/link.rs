@@ -9,11 +9,11 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use mcpwire_core::Frame;
 use mcpwire_core::framing::LineFramer;
-use mcpwire_service::Encoded;
 use mcpwire_service::driver::Output;
 use mcpwire_service::upstream::{
     Cause, Link, Outgoing, Transfer, Upstream, UpstreamError, UpstreamOptions, Wire,
 };
+use mcpwire_service::{Encoded, Limits, Service};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
@@ -40,6 +40,17 @@ pub async fn connect_stream(
         });
     })
     .await
+}
+
+/// Connects to a service in this process, through the same framing and driver as on stdio.
+pub async fn connect_service(
+    service: impl Service,
+    limits: Limits,
+    options: UpstreamOptions,
+) -> Result<Upstream, UpstreamError> {
+    let ((input, replies), (requests, output)) = (tokio::io::duplex(READ_SIZE), tokio::io::duplex(READ_SIZE));
+    tokio::spawn(crate::serve_stream(service, limits, requests, replies, std::future::pending()));
+    connect_stream(input, output, options).await
 }
 
 /// The way out. Reading and writing are tasks of their own, so that neither can block the other.

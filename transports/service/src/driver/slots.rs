@@ -103,4 +103,4 @@ fn semaphore(permits: usize) -> Arc<Semaphore> {
 }
 
 /// About what a queued call takes besides its message: its task, its future and its table entry.
-const QUEUED_OVERHEAD: usize = 2048;
+const QUEUED_OVERHEAD: usize = 4096;

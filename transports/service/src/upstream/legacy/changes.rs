@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use mcpwire_core::protocol::{Method, RpcError};
-use mcpwire_core::{Frame, Json, Message, Params, write};
+use mcpwire_core::protocol::Method;
+use mcpwire_core::{Frame, Json, Message, Params};
 
 use super::{State, session};
 use crate::upstream::calls::Arrival;
 use crate::upstream::pending::{Pending, Step};
 use crate::upstream::relay::Audience;
 use crate::upstream::{Answer, UpstreamError, Wire, rewrite};
-use crate::{Encoded, Request};
+use crate::{Encoded, Filter, Request};
 
 /// Who listens for what, by their ids in the table of calls.
 #[derive(Default)]
@@ -36,42 +36,23 @@ struct Listener {
 
 pub(super) async fn listen(audience: &mut Audience<'_>) -> Result<Answer, UpstreamError> {
     let (wire, request, state) = (audience.wire, audience.request, audience.wire.legacy());
-    let filter = request.params().get("notifications").filter(|filter| filter.is_object());
-    let filter = filter.ok_or_else(|| RpcError::invalid_params("notifications must be an object"))?;
-    let wanted = filter.get("resourceSubscriptions").filter(|_| state.declares(&["resources", "subscribe"]));
-    let wanted = wanted.into_iter().flat_map(Json::elements).filter_map(Json::text);
-    let limit = wire.limits().max_in_flight;
-    if wanted.clone().nth(limit).is_some() {
-        let message = format!("A subscription may name {limit} resources (max_in_flight)");
-        return Err(RpcError::invalid_params(message).into());
-    }
-    let mut lists = LISTS.to_vec();
-    lists.retain(|(_, key, group)| {
-        filter.get(key).and_then(Json::as_bool) == Some(true) && state.declares(&[group, "listChanged"])
+    let mut filter = Filter::of(request)?;
+    filter.lists.retain(|list| {
+        LISTS.iter().any(|(method, group)| method == list && state.declares(&[group, "listChanged"]))
     });
+    let wanted = filter.resources.take().filter(|_| state.declares(&["resources", "subscribe"]));
 
     let mut pending = Pending::local(wire)?;
     let mut listener = Listener { wire: wire.clone(), id: pending.id(), uris: BTreeSet::new() };
-    state.changes.lock().lists.extend(lists.iter().map(|&(method, ..)| (method, listener.id)));
-    let mut accepted = BTreeSet::new();
-    for uri in wanted.map(|uri| uri.decode()).collect::<Vec<_>>() {
+    state.changes.lock().lists.extend(filter.lists.iter().map(|&method| (method, listener.id)));
+    for uri in wanted.into_iter().flatten().collect::<BTreeSet<_>>() {
         match listener.subscribe(&uri).await {
-            Ok(()) => _ = accepted.insert(uri),
+            Ok(()) => filter.resources.get_or_insert_default().push(uri),
             Err(UpstreamError::Rpc(error)) => tracing::debug!(?error, "the server refused a subscription"),
             Err(error) => return Err(error),
         }
     }
-    let acknowledgement = Encoded::notification(Method::Acknowledged.name(), |params| {
-        rewrite::tag(params, None, request);
-        let mut honoured = params.object("notifications");
-        lists.iter().for_each(|(_, key, _)| _ = honoured.boolean(key, true));
-        if !accepted.is_empty() {
-            write::array(honoured.key("resourceSubscriptions"), &accepted, |out, uri| {
-                write::string(out, uri)
-            });
-        }
-    });
-    audience.pass(Some(acknowledgement)).await;
+    audience.pass(Some(filter.acknowledgement(request.view().id().json().as_bytes()))).await;
     loop {
         match pending.next().await {
             Step::Message(frame) => audience.pass(tagged(&frame, request)).await,
@@ -194,9 +175,9 @@ fn tagged(frame: &Frame<Bytes>, request: &Request) -> Option<Encoded> {
     }))
 }
 
-/// Each list's notification, its key in a filter, and its key in the server's capabilities.
-const LISTS: [(Method, &str, &str); 3] = [
-    (Method::ToolsChanged, "toolsListChanged", "tools"),
-    (Method::PromptsChanged, "promptsListChanged", "prompts"),
-    (Method::ResourcesChanged, "resourcesListChanged", "resources"),
+/// Each list's notification, and its key in the server's capabilities.
+const LISTS: [(Method, &str); 3] = [
+    (Method::ToolsChanged, "tools"),
+    (Method::PromptsChanged, "prompts"),
+    (Method::ResourcesChanged, "resources"),
 ];

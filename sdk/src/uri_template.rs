@@ -6,9 +6,9 @@ use regex::Regex;
 
 use crate::{Error, Result};
 
-/// A compiled template. Matching takes time linear in the URI.
+/// A resource template, compiled for matching. Matching takes time linear in the URI.
 #[derive(Debug)]
-pub(super) struct Template {
+pub struct UriTemplate {
     pattern: Regex,
     /// The variable of each group in `pattern`.
     positional: Vec<String>,
@@ -16,9 +16,9 @@ pub(super) struct Template {
     query: Vec<String>,
 }
 
-impl Template {
+impl UriTemplate {
     /// Compiles `{a}`, `{+a}`, `{#a}`, `{.a}`, `{/a}`, `{/a*}`, and at the end `{?a}` and `{&a}`.
-    pub(super) fn new(template: &str) -> Result<Self> {
+    pub fn new(template: &str) -> Result<Self> {
         let invalid = |why: &str| Error::new(format!("The URI template {template:?} {why}"));
         let (mut pattern, mut positional, mut query) = (String::from("^"), Vec::new(), Vec::new());
         let mut parts = template.split('{');
@@ -58,10 +58,15 @@ impl Template {
         Ok(Self { pattern: Regex::new(&pattern)?, positional, query })
     }
 
+    /// Whether the template can expand to `uri`.
+    pub fn matches(&self, uri: &str) -> bool {
+        self.pattern.is_match(uri)
+    }
+
     /// The decoded variables of a URI that matches, as a JSON object of strings.
     ///
     /// Handlers often join a variable to a directory, so one with `..` as a path segment does not match.
-    pub(super) fn variables(&self, uri: &str) -> Option<Vec<u8>> {
+    pub(crate) fn variables(&self, uri: &str) -> Option<Vec<u8>> {
         let groups = self.pattern.captures(uri)?;
         let positional = self.positional.iter().zip(groups.iter().skip(1));
         let positional = positional.filter_map(|(name, value)| Some((name.as_str(), value?.as_str())));
@@ -87,7 +92,7 @@ impl Template {
 
 #[cfg(test)]
 mod tests {
-    use super::Template;
+    use super::UriTemplate;
 
     #[test]
     fn variables_are_found_and_decoded() {
@@ -106,8 +111,10 @@ mod tests {
             ("map://{x,y}{.ext}", "map://1,2.png", Some(r#"{"x":"1","y":"2","ext":"png"}"#)),
         ];
         for (template, uri, expected) in cases {
-            let found =
-                Template::new(template).unwrap().variables(uri).map(|json| String::from_utf8(json).unwrap());
+            let found = UriTemplate::new(template)
+                .unwrap()
+                .variables(uri)
+                .map(|json| String::from_utf8(json).unwrap());
             assert_eq!(found.as_deref(), expected, "{template} against {uri}");
         }
     }
@@ -115,7 +122,7 @@ mod tests {
     #[test]
     fn a_template_that_cannot_be_matched_is_refused() {
         for template in ["a://{x", "a://{}", "a://{x:3}", "a://{;x}", "a://{?q}/more", "a://{?q}{x}"] {
-            assert!(Template::new(template).is_err(), "{template}");
+            assert!(UriTemplate::new(template).is_err(), "{template}");
         }
     }
 }

@@ -1,0 +1,171 @@
+//! The file in which hosts list their MCP servers, with the gateway's own settings beside them.
+
+mod node;
+mod rules;
+mod server;
+mod variables;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jsonc_parser::{CollectOptions, ParseOptions};
+use mcpwire::service::Service;
+
+use crate::policy::Policy;
+use node::{File, Node};
+pub use server::Target;
+pub(crate) use server::{Connection, ServerConfig, Way};
+
+/// A list of servers: `mcpServers` as Claude and Cursor write it, or `servers` as VS Code does.
+///
+/// A fault in one server's entry is reported only when that server is used, as the gateway uses them all.
+#[derive(Clone, Debug)]
+pub struct Config {
+    name: String,
+    servers: Vec<(String, Result<ServerConfig, ConfigError>)>,
+    settings: Result<Settings, ConfigError>,
+}
+
+/// What is wrong with a config file. The message names the place, and quotes no value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub(crate) String);
+
+/// The `gateway` member.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) policy: Policy,
+    pub(crate) audit_log: Option<PathBuf>,
+    pub(crate) audit_arguments: bool,
+    pub(crate) idle: Duration,
+    pub(crate) max_instances: usize,
+}
+
+impl Config {
+    /// Reads a file. It may have comments, trailing commas, a byte-order mark and unknown keys, and its
+    /// strings may name environment variables as `${VAR}`, `${env:VAR}` or `${VAR:-default}`.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let unreadable = |why: &dyn std::fmt::Display| ConfigError(format!("{}: {why}", path.display()));
+        let bytes = std::fs::read(path).map_err(|error| unreadable(&error))?;
+        // Windows PowerShell's `>` writes UTF-16.
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            return Err(unreadable(&"the file is not UTF-8; save it as UTF-8"));
+        }
+        let folder = std::path::absolute(path).map_err(|error| unreadable(&error))?.with_file_name("");
+        Self::read(&File { name: &path.display().to_string(), text: &text, folder })
+    }
+
+    /// Reads the text of a file, with paths relative to the current directory.
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        Self::read(&File { name: "config", text: text.trim_start_matches('\u{feff}'), folder: ".".into() })
+    }
+
+    /// Adds a service in this process as a server that all callers share.
+    #[must_use]
+    pub fn with_service(mut self, name: &str, service: impl Service) -> Self {
+        self.servers.retain(|(other, _)| other != name);
+        self.servers.push((name.to_owned(), Ok(ServerConfig::in_process(name, Arc::new(service)))));
+        self
+    }
+
+    /// The names of the servers, in the file's order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.servers.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// How to reach one server.
+    pub fn target(&self, name: &str) -> Result<Target, ConfigError> {
+        let unknown = || {
+            let names: Vec<_> = self.names().collect();
+            ConfigError(format!("{}: there is no server {name:?}; there are {names:?}", self.name))
+        };
+        let (_, server) = self.servers.iter().find(|(other, _)| other == name).ok_or_else(unknown)?;
+        match &server.as_ref().map_err(Clone::clone)?.connection.way {
+            Way::Child(program) => Ok(Target::Command(program.command())),
+            Way::Url(address) => Ok(Target::Url(address.target())),
+            Way::InProcess(_) => Err(ConfigError(format!("the server {name:?} runs in this process"))),
+        }
+    }
+
+    /// The settings and the servers that are switched on, or the first fault among them.
+    pub(crate) fn into_parts(self) -> Result<(Settings, Vec<ServerConfig>), ConfigError> {
+        let servers: Result<Vec<_>, _> = self.servers.into_iter().map(|(_, server)| server).collect();
+        Ok((self.settings?, servers?))
+    }
+
+    fn read(file: &File<'_>) -> Result<Self, ConfigError> {
+        // A missing comma between two arguments or patterns is more likely a slip than a style.
+        let syntax = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        let parsed = jsonc_parser::parse_to_ast(file.text, &CollectOptions::default(), &syntax)
+            .map_err(|error| file.error(error.range().start, &error.kind().to_string()))?;
+        let value = parsed.value.ok_or_else(|| file.error(0, "the file is empty"))?;
+        let root = Node::root(file, &value);
+
+        let in_settings = root.get("mcp")?.map(|mcp| mcp.get("servers")).transpose()?.flatten();
+        let lists: Vec<_> =
+            [root.get("mcpServers")?, root.get("servers")?, in_settings].into_iter().flatten().collect();
+        if lists.is_empty() {
+            return Err(root.error(r#"expected a member "mcpServers" or "servers" that lists the servers"#));
+        }
+        let mut servers: Vec<(String, _)> = Vec::new();
+        for (name, entry) in
+            lists.iter().map(Node::members).collect::<Result<Vec<_>, _>>()?.into_iter().flatten()
+        {
+            if servers.iter().any(|(other, _)| other == name) {
+                return Err(entry.error("this server is listed twice"));
+            }
+            servers
+                .extend(ServerConfig::read(name, &entry).transpose().map(|server| (name.to_owned(), server)));
+        }
+        Ok(Self { name: file.name.to_owned(), servers, settings: Settings::read(&root) })
+    }
+}
+
+/// A list with no servers.
+impl Default for Config {
+    fn default() -> Self {
+        Self { name: "config".into(), servers: Vec::new(), settings: Ok(Settings::default()) }
+    }
+}
+
+impl Settings {
+    fn read(root: &Node<'_>) -> Result<Self, ConfigError> {
+        root.refuse_slips(&["gateway"], &["policy", "deny", "ask", "allow", "auditLog"], "\"gateway\"")?;
+        let mut settings = Self::default();
+        let Some(gateway) = root.get("gateway")? else { return Ok(settings) };
+        for (key, value) in gateway.members()? {
+            match key {
+                "policy" => settings.policy = rules::policy(&value)?,
+                "auditLog" => settings.audit_log = Some(value.path()?),
+                "auditArguments" => settings.audit_arguments = value.boolean()?,
+                "idleSeconds" => settings.idle = Duration::from_secs(value.count()? as u64),
+                "maxInstances" => settings.max_instances = value.count()?,
+                _ => {
+                    return Err(value.unknown(&[
+                        "policy",
+                        "auditLog",
+                        "auditArguments",
+                        "idleSeconds",
+                        "maxInstances",
+                    ]));
+                }
+            }
+        }
+        Ok(settings)
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            policy: Policy::default(),
+            audit_log: None,
+            audit_arguments: false,
+            idle: Duration::from_secs(1800),
+            max_instances: 32,
+        }
+    }
+}

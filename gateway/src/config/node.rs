@@ -1,0 +1,151 @@
+//! A value of the file that knows where it stands, so that every message can name the place.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use jsonc_parser::ast::Value;
+use jsonc_parser::common::Ranged;
+
+use super::{ConfigError, variables};
+
+pub(super) struct File<'a> {
+    pub(super) name: &'a str,
+    pub(super) text: &'a str,
+    /// The folder that the file is in.
+    pub(super) folder: PathBuf,
+}
+
+impl File<'_> {
+    pub(super) fn error(&self, offset: usize, problem: &str) -> ConfigError {
+        let before = self.text.get(..offset).unwrap_or(self.text);
+        let (line, column) =
+            (before.split('\n').count(), before.chars().rev().take_while(|&c| c != '\n').count() + 1);
+        ConfigError(format!("{}:{line}:{column}: {problem}", self.name))
+    }
+
+    /// The project that the file belongs to: editors keep theirs in a hidden folder of it.
+    pub(super) fn workspace(&self) -> PathBuf {
+        let in_editor_folder = self.folder.ends_with(".vscode") || self.folder.ends_with(".cursor");
+        self.folder.parent().filter(|_| in_editor_folder).unwrap_or(&self.folder).components().collect()
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Node<'a> {
+    file: &'a File<'a>,
+    value: &'a Value<'a>,
+    path: String,
+}
+
+impl<'a> Node<'a> {
+    pub(super) fn root(file: &'a File<'a>, value: &'a Value<'a>) -> Self {
+        Self { file, value, path: String::new() }
+    }
+
+    pub(super) fn error(&self, problem: &str) -> ConfigError {
+        let separator = if self.path.is_empty() { "" } else { ": " };
+        self.file.error(self.value.start(), &format!("{}{separator}{problem}", self.path))
+    }
+
+    /// For a member of an object in which every key matters.
+    pub(super) fn unknown(&self, known: &[&str]) -> ConfigError {
+        self.error(&format!("unknown key; the keys here are {}", known.join(", ")))
+    }
+
+    pub(super) fn is_object(&self) -> bool {
+        matches!(self.value, Value::Object(_))
+    }
+
+    pub(super) fn is_array(&self) -> bool {
+        matches!(self.value, Value::Array(_))
+    }
+
+    /// The members that are not `null`.
+    pub(super) fn members(&self) -> Result<Vec<(&'a str, Self)>, ConfigError> {
+        let Value::Object(object) = self.value else { return Err(self.error("expected an object")) };
+        let (mut members, mut seen) = (Vec::new(), HashSet::new());
+        for property in &object.properties {
+            let key = property.name.as_str();
+            let dot = if self.path.is_empty() { "" } else { "." };
+            let member = self.child(&property.value, format_args!("{dot}{}", key.escape_debug()));
+            if !seen.insert(key) {
+                return Err(member.error("this key is given twice"));
+            }
+            if !matches!(property.value, Value::NullKeyword(_)) {
+                members.push((key, member));
+            }
+        }
+        Ok(members)
+    }
+
+    pub(super) fn get(&self, key: &str) -> Result<Option<Self>, ConfigError> {
+        Ok(self.members()?.into_iter().find(|(other, _)| *other == key).map(|(_, member)| member))
+    }
+
+    /// The elements of an array. Any other value stands for an array of itself.
+    pub(super) fn elements(&self) -> Vec<Self> {
+        let Value::Array(array) = self.value else { return vec![self.clone()] };
+        array
+            .elements
+            .iter()
+            .enumerate()
+            .map(|(index, value)| self.child(value, format_args!("[{index}]")))
+            .collect()
+    }
+
+    /// A string with its variables filled in. People also write ports and flags without quotes.
+    pub(super) fn text(&self) -> Result<String, ConfigError> {
+        match self.value {
+            Value::StringLit(text) => {
+                variables::expand(&text.value, self.file).map_err(|problem| self.error(&problem))
+            }
+            Value::NumberLit(number) => Ok(number.value.to_owned()),
+            Value::BooleanLit(flag) => Ok(flag.value.to_string()),
+            _ => Err(self.error("expected a string")),
+        }
+    }
+
+    /// A path, from the home folder if it starts with `~` and else from the workspace.
+    pub(super) fn path(&self) -> Result<PathBuf, ConfigError> {
+        Ok(self.file.workspace().join(variables::from_home(self.text()?)))
+    }
+
+    pub(super) fn boolean(&self) -> Result<bool, ConfigError> {
+        self.text()
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .ok_or_else(|| self.error("expected true or false"))
+    }
+
+    pub(super) fn count(&self) -> Result<usize, ConfigError> {
+        let count = self.text()?.parse().ok().filter(|count| *count > 0);
+        count.ok_or_else(|| self.error("expected a whole number above 0"))
+    }
+
+    /// Other programs' keys are welcome in this object, but a slip in one of the gateway's must not switch
+    /// a protection off: neither a misspelt `ours`, nor a `misplaced` key that belongs `inside` another.
+    pub(super) fn refuse_slips(
+        &self,
+        ours: &[&str],
+        misplaced: &[&str],
+        inside: &str,
+    ) -> Result<(), ConfigError> {
+        for (key, member) in self.members()?.into_iter().filter(|(key, _)| !ours.contains(key)) {
+            let resembles = |word: &&&str| {
+                let distance = strsim::damerau_levenshtein(&key.to_lowercase(), &word.to_lowercase());
+                distance <= word.len() / 3 && key.len() >= 3 || key == "policies" && **word == "policy"
+            };
+            if let Some(meant) = ours.iter().find(resembles) {
+                return Err(member.error(&format!("unknown key; did you mean \"{meant}\"?")));
+            }
+            if let Some(meant) = misplaced.iter().find(resembles) {
+                return Err(member.error(&format!("\"{meant}\" belongs inside {inside}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn child(&self, value: &'a Value<'a>, step: std::fmt::Arguments<'_>) -> Self {
+        Self { file: self.file, value, path: format!("{}{step}", self.path) }
+    }
+}

@@ -1,0 +1,61 @@
+//! What the gateway says about itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpwire::Revision;
+use mcpwire::service::{Call, Encoded, Reply};
+use mcpwire::wire::protocol::meta;
+use mcpwire::wire::write::{self, Object};
+
+use crate::upstreams::Kind;
+use crate::view::View;
+
+/// Declares every capability, since a server may come to offer anything and a legacy client asks only
+/// once. The servers' instructions are passed on if they are up within a moment.
+pub(crate) fn discover(view: Arc<View>) -> Call {
+    Call::future(async move {
+        _ = tokio::time::timeout(Duration::from_secs(1), view.settle(Kind::Tools, |_| true)).await;
+        Ok(Reply::new(Encoded::object(|result| {
+            let newest_first = Revision::ALL.iter().rev();
+            write::array(result.key("supportedVersions"), newest_first, |out, revision| {
+                write::string(out, revision.name())
+            });
+            result.raw("capabilities", CAPABILITIES.as_bytes());
+            let instructions = instructions(&view);
+            if !instructions.is_empty() {
+                result.string("instructions", &instructions);
+            }
+            sign(result.string("resultType", "complete").integer("ttlMs", 0).string("cacheScope", "private"));
+        })))
+    })
+}
+
+/// Adds the `_meta` of a result that the gateway made itself.
+pub(crate) fn sign(result: &mut Object<'_>) {
+    let mut meta = result.object("_meta");
+    meta.object(meta::SERVER_INFO)
+        .string("name", "mcpwire-gateway")
+        .string("version", env!("CARGO_PKG_VERSION"));
+}
+
+fn instructions(view: &View) -> String {
+    let routes = view.routes();
+    let sections = routes.setup.members.iter().zip(&routes.feeds).filter_map(|(member, feed)| {
+        let text = feed.as_ref()?.instructions()?;
+        Some(match member.config.prefix.as_str() {
+            "" => text.to_string(),
+            prefix => format!(
+                "# {} (its tools are named {})\n\n{text}",
+                member.name(),
+                crate::names::public_name(prefix, "NAME")
+            ),
+        })
+    });
+    sections.collect::<Vec<_>>().join("\n\n")
+}
+
+const CAPABILITIES: &str = concat!(
+    r#"{"tools":{"listChanged":true},"prompts":{"listChanged":true},"#,
+    r#""resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}}"#
+);

@@ -1,0 +1,165 @@
+//! Many MCP servers behind one endpoint.
+//!
+//! A [`Gateway`] is a [`Service`], so any of mcpwire's transports serves it. It routes each call by table
+//! and relays it by splicing: arguments and results pass byte for byte.
+//!
+//! ```no_run
+//! use mcpwire_gateway::{Config, Gateway};
+//!
+//! # async fn run() -> mcpwire::Result<()> {
+//! let gateway = Gateway::start(Config::load("mcp.json")?)?;
+//! let termination = mcpwire::service::driver::termination()?;
+//! mcpwire::stdio::serve_stdio(gateway.clone(), mcpwire::Limits::default(), termination).await?;
+//! gateway.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod audit;
+mod config;
+mod discover;
+mod listen;
+mod metrics;
+mod names;
+mod policy;
+mod relay;
+mod setup;
+mod upstreams;
+mod view;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use mcpwire::service::{Call, Request, Sealer, Service};
+use mcpwire::{Method, RpcError};
+use parking_lot::Mutex;
+
+pub use config::{Config, ConfigError, Target};
+use setup::Setup;
+use upstreams::{Kind, Tasks};
+use view::Views;
+
+/// A running gateway. A clone is a handle to the same one; when the last goes, its upstreams are stopped.
+#[derive(Clone)]
+pub struct Gateway {
+    inner: Arc<Inner>,
+    hook: Option<Arc<Hook>>,
+    sealer: Arc<Sealer>,
+}
+
+type Hook = dyn Fn(&Request) -> Decision + Send + Sync;
+
+/// What a [hook](Gateway::hook) makes of a request.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Decision {
+    /// Serve it as usual.
+    Allow,
+    /// Answer with this error.
+    Refuse(RpcError),
+    /// Serve it as if it named this tool, prompt or resource of the gateway's. That one's policy applies.
+    Reroute(String),
+}
+
+struct Inner {
+    setup: ArcSwap<Setup>,
+    views: Arc<Views>,
+    metrics: metrics::Metrics,
+    tasks: Tasks,
+    reloading: Mutex<()>,
+}
+
+impl Gateway {
+    /// Starts a gateway on the current tokio runtime. Shared servers start now, and the others for each
+    /// caller when it first needs them.
+    pub fn start(config: Config) -> Result<Self, ConfigError> {
+        let (tasks, metrics) = (Tasks::new(), metrics::Metrics::new());
+        let setup = Arc::new(Setup::new(config, None, &tasks, &metrics)?);
+        let views = Views::start(setup.settings.idle, &tasks);
+        let inner = Inner { setup: ArcSwap::new(setup), views, metrics, tasks, reloading: Mutex::new(()) };
+        Ok(Self { inner: Arc::new(inner), hook: None, sealer: Arc::default() })
+    }
+
+    /// Has `hook` look at every request first. It runs where the request was read, and must not block.
+    #[must_use]
+    pub fn hook(self, hook: impl Fn(&Request) -> Decision + Send + Sync + 'static) -> Self {
+        Self { hook: Some(Arc::new(hook)), ..self }
+    }
+
+    /// Sets how approvals and upstreams' request state are sealed. Default: for an hour, with a key that
+    /// only this process has.
+    #[must_use]
+    pub fn sealer(self, sealer: Sealer) -> Self {
+        Self { sealer: Arc::new(sealer), ..self }
+    }
+
+    /// Starts every server for the local user now, so that the first call finds them running.
+    pub fn warm_up(&self) {
+        self.inner.views.local(&self.inner.setup);
+    }
+
+    /// Switches to another config. A server whose entry is unchanged runs on, and the others finish their
+    /// calls before they stop. If the config has a fault, nothing changes.
+    pub fn reload(&self, config: Config) -> Result<(), ConfigError> {
+        let Inner { setup, views, metrics, tasks, reloading } = &*self.inner;
+        let _one_at_a_time = reloading.lock();
+        let fresh = Arc::new(Setup::new(config, Some(&setup.load()), tasks, metrics)?);
+        setup.store(fresh.clone());
+        views.rewire(&fresh);
+        Ok(())
+    }
+
+    /// Whether start-up is over: each server that has been started has answered, failed or had its 10 s.
+    /// It is `false` again once shutdown has begun.
+    pub fn is_ready(&self) -> bool {
+        let setup = self.inner.setup.load();
+        !self.inner.tasks.is_stopping()
+            && setup.members.iter().all(|member| !member.source.is_on_first_start())
+    }
+
+    /// The metrics, in the OpenMetrics text format that Prometheus reads.
+    pub fn metrics(&self) -> String {
+        self.inner.metrics.encode()
+    }
+
+    /// Stops the upstreams, and waits until every child process has ended.
+    pub async fn shutdown(&self) {
+        self.inner.tasks.stop().await;
+    }
+
+    #[inline]
+    fn view(&self, request: &Request) -> Arc<view::View> {
+        self.inner.views.of(request, &self.inner.setup)
+    }
+}
+
+impl Service for Gateway {
+    fn call(&self, request: &Request) -> Call {
+        let decision = self.hook.as_ref().map_or(Decision::Allow, |hook| hook(request));
+        match (request.method(), decision) {
+            (Some(method), decision) if method.has_subject() => relay::relay(self, request, decision),
+            (_, Decision::Refuse(error)) => error.into(),
+            (Some(Method::Complete), _) => relay::complete(self, request),
+            (Some(Method::Discover), _) => discover::discover(self.view(request)),
+            (Some(Method::Listen), _) => listen::listen(self.view(request), request),
+            (method, _) => match Kind::ALL.into_iter().find(|kind| Some(kind.list_method()) == method) {
+                Some(kind) => self.view(request).list(kind, request),
+                None => RpcError::method_not_found(request.view().method_name()).into(),
+            },
+        }
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.tasks.begin_stopping();
+    }
+}
+
+impl std::fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Gateway").field("ready", &self.is_ready()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,122 @@
+//! The gateway's own `requestState`: a user's approval, and the server's state inside it.
+//!
+//! A server sees the gateway as its one client, so its state is not bound to any of the gateway's callers.
+//! The gateway therefore seals it once more. The sealed text is one of the tags below, then the server's
+//! state as JSON if there is any.
+
+use mcpwire::service::{Encoded, Outcome, Reply, Request, Sealer};
+use mcpwire::wire::Json;
+use mcpwire::{Capability, Method, RpcError};
+
+use super::{Ending, Stop, refused};
+use crate::policy::Verdict;
+
+/// Leave to send a call.
+pub(super) struct Clearance {
+    /// What to send instead of the caller's request, if that is a retry.
+    pub(super) request: Option<Box<Request>>,
+    pub(super) approved: bool,
+}
+
+#[inline]
+pub(super) fn clear(
+    request: &Request,
+    tool: &str,
+    verdict: Verdict,
+    sealer: &Sealer,
+) -> Result<Clearance, Stop> {
+    let state = sealer.open(request).map_err(refused)?;
+    let (approved, rewritten) = match state.as_deref().and_then(<[u8]>::split_first) {
+        Some((&ASKED, _)) => match answer(request) {
+            Some(true) => (true, request.with_params(&["requestState", "inputResponses"], |_| {})),
+            Some(false) => return Err(denied(format!("The user did not approve this call of {tool}"))),
+            None => return Err(ask(request, tool, sealer)),
+        },
+        Some((&tag, inner)) if tag == APPROVED || verdict != Verdict::Ask => {
+            let restore = request.with_params(&["requestState"], |params| {
+                if !inner.is_empty() {
+                    params.raw("requestState", inner);
+                }
+            });
+            (tag == APPROVED, restore)
+        }
+        _ if verdict == Verdict::Ask => return Err(ask(request, tool, sealer)),
+        _ => return Ok(Clearance { request: None, approved: false }),
+    };
+    Ok(Clearance { request: Some(Box::new(rewritten.map_err(refused)?)), approved })
+}
+
+/// A server's "input required", with its state sealed for the caller of `request`.
+pub(super) fn reseal(request: &Request, reply: &Reply, approved: bool, sealer: &Sealer) -> Outcome {
+    let result = reply.result().json()?;
+    let inner = result.get("requestState").map_or(&[][..], Json::as_bytes);
+    let sealed = sealer.seal(request, &[&[if approved { APPROVED } else { RELAYED }], inner].concat())?;
+    Ok(Reply::new(Encoded::object(|object| {
+        _ = object.copy_except(result, &["requestState"]).string("requestState", &sealed)
+    })))
+}
+
+fn ask(request: &Request, tool: &str, sealer: &Sealer) -> Stop {
+    if !request.supports(Capability::FormElicitation) {
+        return denied(format!("{tool} needs the user's approval, and this client cannot ask for it"));
+    }
+    let arguments = request.params().arguments().unwrap_or(Json::EMPTY_OBJECT);
+    let question = format!("Allow the tool {tool} to run with these arguments?\n\n{}", shown(arguments));
+    let asking = |state: String| {
+        Reply::new(Encoded::object(|result| {
+            result.string("resultType", "input_required").string("requestState", &state);
+            let mut requests = result.object("inputRequests");
+            let mut approval = requests.object(KEY);
+            let mut params = approval.string("method", Method::Elicit.name()).object("params");
+            params
+                .string("mode", "form")
+                .string("message", &question)
+                .raw("requestedSchema", FORM.as_bytes());
+        }))
+    };
+    let outcome: Result<_, RpcError> = sealer.seal(request, &[ASKED]).map(asking);
+    Stop(Ending::Asked, outcome)
+}
+
+/// One line for each argument, each cut on its own so that a long one cannot push another out of sight.
+fn shown(arguments: Json<'_>) -> String {
+    let cut = |json: &str, most: usize| {
+        let text = json.split_whitespace().collect::<Vec<_>>().join(" ");
+        let rest = text.chars().count().saturating_sub(most);
+        if rest == 0 {
+            text
+        } else {
+            format!("{}... ({rest} more characters)", text.chars().take(most).collect::<String>())
+        }
+    };
+    let line = |member: mcpwire::wire::Member<'_>| {
+        format!("{}: {}", cut(&format!("{:?}", member.key), 100), cut(member.value.as_str(), 1000))
+    };
+    let mut lines: Vec<_> = arguments.members().take(MOST_SHOWN).map(line).collect();
+    match arguments.members().count() {
+        0 => lines.push("(none)".into()),
+        count if count > MOST_SHOWN => lines.push(format!("... and {} more arguments", count - MOST_SHOWN)),
+        _ => {}
+    }
+    lines.join("\n")
+}
+
+fn answer(request: &Request) -> Option<bool> {
+    let [action, content] = request.params().input_responses()?.get(KEY)?.pick(["action", "content"]);
+    let ticked = content
+        .and_then(|content| content.get("approve"))
+        .is_some_and(|flag| flag.as_bool() == Some(true) || flag.says("true"));
+    Some(action?.says("accept") && ticked)
+}
+
+fn denied(why: String) -> Stop {
+    Stop(Ending::Denied, Ok(Reply::tool_error(&why)))
+}
+
+const ASKED: u8 = b'?';
+const APPROVED: u8 = b'+';
+const RELAYED: u8 = b'-';
+
+const KEY: &str = "approval";
+const FORM: &str = r#"{"type":"object","properties":{"approve":{"type":"boolean","title":"Approve this call"}},"required":["approve"]}"#;
+const MOST_SHOWN: usize = 50;

@@ -1,0 +1,224 @@
+//! The path of a call: route it, apply the policy, splice it to its server, and record how it ended.
+
+mod approval;
+mod record;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use mcpwire::service::{Call, Encoded, Outcome, Reply, Request, Sealer, Service};
+use mcpwire::wire::Json;
+use mcpwire::{Method, RpcError};
+
+use crate::policy::Verdict;
+use crate::upstreams::{Kind, Lease, Unavailable};
+use crate::view::{Offer, Route, Routes};
+use crate::{Decision, Gateway};
+use approval::Clearance;
+pub(crate) use record::Ending;
+use record::Record;
+
+/// A call that goes no further, with its answer.
+struct Stop(Ending, Outcome);
+
+pub(crate) fn relay(gateway: &Gateway, request: &Request, decision: Decision) -> Call {
+    let view = gateway.view(request);
+    let routes = view.routes();
+    let mut record = Record::begin(&routes.setup, request);
+    let kind = match request.method() {
+        Some(Method::CallTool) => Kind::Tools,
+        Some(Method::GetPrompt) => Kind::Prompts,
+        _ => Kind::Resources,
+    };
+    let key: Cow<'_, str> = match (decision, request.view().subject().and_then(Json::text)) {
+        (Decision::Refuse(error), _) => return record.stop(Stop(Ending::Denied, Err(error))),
+        (_, None) => {
+            return record.stop(refused(RpcError::invalid_params(format!("{} must be a string", kind.key()))));
+        }
+        (Decision::Reroute(key), _) => record.rerouted.insert(key).clone().into(),
+        (_, Some(key)) => key.decode(),
+    };
+    if let Some(route) = routes.find_known(kind, &key) {
+        return send(record, &route, kind, &key, &gateway.sealer);
+    }
+    let (key, sealer) = (key.into_owned(), gateway.sealer.clone());
+    drop(routes);
+    Call::streaming(|emitter| async move {
+        view.settle_for(kind, &key).await;
+        let call = match view.routes().find(kind, &key) {
+            Some(route) => send(record, &route, kind, &key, &sealer),
+            None => record.stop(refused(unknown(kind, &key))),
+        };
+        call.forward(&emitter).await
+    })
+}
+
+#[inline]
+fn send(mut record: Record, route: &Route<'_>, kind: Kind, key: &str, sealer: &Arc<Sealer>) -> Call {
+    route.feed.refresh_if_outdated();
+    record.route(route);
+    let clearance = match admit(&mut record, route, kind, key, sealer) {
+        Ok(clearance) => clearance,
+        Err(stop) => return record.stop(stop),
+    };
+    if let Some(upstream) = route.feed.instance.lease() {
+        return splice(record, upstream, route.offer, clearance, sealer);
+    }
+    let (instance, offer, sealer) = (route.feed.instance.clone(), route.offer.cloned(), sealer.clone());
+    Call::streaming(|emitter| async move {
+        let call = match instance.connect().await {
+            Ok(upstream) => splice(record, upstream, offer.as_ref(), clearance, &sealer),
+            Err(why) => {
+                let stop = cannot_reach(&record.request, instance.source.name(), why);
+                record.stop(stop)
+            }
+        };
+        call.forward(&emitter).await
+    })
+}
+
+#[inline]
+fn admit(
+    record: &mut Record,
+    route: &Route<'_>,
+    kind: Kind,
+    key: &str,
+    sealer: &Sealer,
+) -> Result<Clearance, Stop> {
+    let request = &record.request;
+    let verdict = route.offer.map_or(Verdict::Allow, |offer| offer.access.verdict(request.principal()));
+    if verdict == Verdict::Deny {
+        // To this caller the tool does not exist, and the answer must not say otherwise.
+        return Err(Stop(Ending::Denied, Err(unknown(kind, key))));
+    }
+    if let Some(offer) = route.offer {
+        let arguments = request.params().arguments().unwrap_or(Json::EMPTY_OBJECT);
+        if record.rerouted.is_none() {
+            request.check_mirrors(&offer.mirrors).map_err(refused)?;
+        }
+        offer.validate(arguments).map_err(|why| Stop(Ending::Refused, Ok(Reply::tool_error(&why))))?;
+    }
+    let clearance = approval::clear(request, key, verdict, sealer)?;
+    if let Some(slots) = &route.member.slots {
+        let busy = |_| {
+            let seconds = route.member.source.meters.usual_duration().as_secs() + 1;
+            let why = format!(
+                "The server {:?} is busy (maxConcurrent); retry in {seconds} seconds",
+                route.member.name()
+            );
+            Stop(Ending::Busy, readable(request, why))
+        };
+        record.slot = Some(slots.clone().try_acquire_owned().map_err(busy)?);
+    }
+    Ok(clearance)
+}
+
+#[inline]
+fn splice(
+    record: Record,
+    upstream: Lease,
+    offer: Option<&Arc<Offer>>,
+    clearance: Clearance,
+    sealer: &Arc<Sealer>,
+) -> Call {
+    let subject = offer.and_then(|offer| offer.original.as_deref()).or(record.rerouted.as_deref());
+    let mirrors = offer.map_or(&[][..], |offer| &offer.mirrors);
+    let call = upstream.relay(clearance.request.as_deref().unwrap_or(&record.request), subject, mirrors);
+    let (approved, sealer) = (clearance.approved, sealer.clone());
+    call.map(move |outcome| {
+        drop(upstream);
+        let ending = outcome.as_ref().map_or(Ending::Failed, |reply| ending_of(reply.result()));
+        let outcome = match ending {
+            Ending::InputRequired => {
+                outcome.and_then(|reply| approval::reseal(&record.request, &reply, approved, &sealer))
+            }
+            _ => outcome,
+        };
+        record.end(ending);
+        outcome
+    })
+}
+
+/// Nearly every result has neither of the two words, and is not read at all.
+#[inline]
+fn ending_of(result: &Encoded) -> Ending {
+    use memchr::memmem::Finder;
+    static WORDS: std::sync::LazyLock<[Finder<'_>; 2]> =
+        std::sync::LazyLock::new(|| [Finder::new(b"isError"), Finder::new(b"input_required")]);
+    let json =
+        WORDS.iter().any(|word| word.find(result.as_ref()).is_some()).then(|| result.json().ok()).flatten();
+    match json.map(|json| json.pick(["resultType", "isError"])) {
+        Some([Some(kind), _]) if kind.says("input_required") => Ending::InputRequired,
+        Some([_, Some(flag)]) if flag.as_bool() == Some(true) => Ending::ToolError,
+        _ => Ending::Ok,
+    }
+}
+
+/// Relays `completion/complete` to the server of the prompt or the template that it refers to.
+pub(crate) fn complete(gateway: &Gateway, request: &Request) -> Call {
+    let (view, request) = (gateway.view(request), request.clone());
+    Call::future(async move {
+        let reference = request.params().get("ref").unwrap_or(Json::EMPTY_OBJECT);
+        let is_prompt = reference.get("type").is_some_and(|kind| kind.says("ref/prompt"));
+        let (kind, member) = if is_prompt { (Kind::Prompts, "name") } else { (Kind::Templates, "uri") };
+        let key = reference.get(member).and_then(Json::text).map(|key| key.decode());
+        let key =
+            key.ok_or_else(|| RpcError::invalid_params("ref must name a prompt or a resource template"))?;
+        view.settle_for(kind, &key).await;
+
+        let find = |routes: &Routes| {
+            let route = routes
+                .find(kind, &key)
+                .or_else(|| routes.find(Kind::Resources, &key).filter(|_| !is_prompt))?;
+            Some((route.feed.instance.clone(), route.offer.and_then(|offer| offer.original.clone())))
+        };
+        let (instance, original) = find(&view.routes()).ok_or_else(|| unknown(kind, &key))?;
+        let upstream = instance
+            .connect()
+            .await
+            .map_err(|why| RpcError::internal(unreachable(instance.source.name(), why)))?;
+        let renamed = request.with_params(&["ref"], |params| {
+            params
+                .object("ref")
+                .string(member, original.as_deref().unwrap_or(&key))
+                .copy_except(reference, &[member]);
+        })?;
+        match upstream.call(&renamed).outcome().await {
+            // The gateway declares completions for all its servers, and this one has none.
+            Err(error) if error.code() == mcpwire::ErrorCode::METHOD_NOT_FOUND => {
+                Ok(Reply::new(Encoded::object(|result| {
+                    result.raw("completion", br#"{"values":[]}"#).string("resultType", "complete");
+                })))
+            }
+            outcome => outcome,
+        }
+    })
+}
+
+fn unknown(kind: Kind, key: &str) -> RpcError {
+    match kind {
+        Kind::Resources => RpcError::resource_not_found(key),
+        _ => RpcError::invalid_params(format!("Unknown {}: {}", kind.noun(), RpcError::quote(key))),
+    }
+}
+
+fn refused(error: RpcError) -> Stop {
+    Stop(Ending::Refused, Err(error))
+}
+
+fn cannot_reach(request: &Request, server: &str, why: Unavailable) -> Stop {
+    Stop(Ending::Unavailable, readable(request, unreachable(server, why)))
+}
+
+fn unreachable(server: &str, why: Unavailable) -> String {
+    format!("The server {server:?} {why}")
+}
+
+/// A model reads a tool's result, and often never sees an error.
+fn readable(request: &Request, why: String) -> Outcome {
+    if request.method() == Some(Method::CallTool) {
+        Ok(Reply::tool_error(&why))
+    } else {
+        Err(RpcError::internal(why))
+    }
+}

@@ -1,0 +1,110 @@
+//! Counts and logs each call once, however it ends.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use mcpwire::Method;
+use mcpwire::service::{Call, Request};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Stop;
+use crate::setup::{Member, Setup};
+use crate::view::{Feed, Route};
+
+/// How a call ended, in the audit log and the metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Ok,
+    ToolError,
+    Failed,
+    InputRequired,
+    Cancelled,
+    Asked,
+    Denied,
+    Refused,
+    Busy,
+    Unavailable,
+}
+
+impl Ending {
+    pub(crate) const COUNT: usize = Self::Unavailable as usize + 1;
+
+    pub(crate) fn name(self) -> &'static str {
+        const NAMES: [&str; Ending::COUNT] = [
+            "ok",
+            "tool_error",
+            "error",
+            "input_required",
+            "cancelled",
+            "asked",
+            "denied",
+            "invalid",
+            "busy",
+            "unavailable",
+        ];
+        NAMES[self as usize]
+    }
+
+    pub(crate) fn reached_server(self) -> bool {
+        self as usize <= Self::Cancelled as usize
+    }
+}
+
+pub(super) struct Record {
+    pub(super) request: Request,
+    pub(super) rerouted: Option<String>,
+    pub(super) slot: Option<OwnedSemaphorePermit>,
+    setup: Arc<Setup>,
+    /// The feed is held so that its caller counts as active.
+    route: Option<(Arc<Member>, Arc<Feed>)>,
+    began: Instant,
+    ending: Ending,
+}
+
+impl Record {
+    #[inline]
+    pub(super) fn begin(setup: &Arc<Setup>, request: &Request) -> Self {
+        let (request, setup) = (request.clone(), setup.clone());
+        Self {
+            request,
+            rerouted: None,
+            slot: None,
+            setup,
+            route: None,
+            began: Instant::now(),
+            ending: Ending::Cancelled,
+        }
+    }
+
+    #[inline]
+    pub(super) fn route(&mut self, route: &Route<'_>) {
+        self.route = Some((route.member.clone(), route.feed.clone()));
+    }
+
+    #[inline]
+    pub(super) fn end(mut self, ending: Ending) {
+        self.ending = ending;
+    }
+
+    pub(super) fn stop(self, Stop(ending, outcome): Stop) -> Call {
+        self.end(ending);
+        Call::ready(outcome)
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let (took, member) = (self.began.elapsed(), self.route.as_ref().map(|(member, _)| member));
+        let meters = member.map_or(&self.setup.unrouted, |member| &member.source.meters);
+        meters.count(self.request.method().unwrap_or(Method::CallTool), self.ending, took);
+        if let Some(audit) = &self.setup.audit {
+            audit.record(
+                &self.request,
+                member.map(|member| member.name()),
+                self.rerouted.as_deref(),
+                self.ending,
+                took,
+            );
+        }
+    }
+}
