@@ -1,0 +1,39 @@
+//! The fixtures that the scenarios of the official conformance suite describe, whose names start with
+//! `test`, and a few more for the interop and schema tests. It uses the public API alone.
+
+#![forbid(unsafe_code)]
+
+mod changes;
+mod documents;
+mod forms;
+mod media;
+mod questions;
+mod tools;
+
+use clap::Parser;
+use mcpwire::Server;
+use mcpwire::http::Listener;
+use mcpwire::service::driver::termination;
+
+/// Serves the fixtures of the MCP conformance suite.
+#[derive(Parser)]
+struct Arguments {
+    /// Serve Streamable HTTP at /mcp on this address, instead of stdio
+    #[arg(long, value_name = "HOST:PORT")]
+    http: Option<String>,
+}
+
+#[tokio::main]
+async fn main() -> mcpwire::Result<()> {
+    let server = Server::new("mcpwire-conformance", env!("CARGO_PKG_VERSION"))
+        .instructions("Every tool, resource and prompt here is a test fixture.");
+    let groups = [tools::add, questions::add, forms::add, changes::add, documents::add];
+    let server = groups.into_iter().fold(server, |server, add| add(server));
+
+    let Some(address) = Arguments::parse().http else { return server.serve_stdio().await };
+    let shutdown = termination()?;
+    let listener = Listener::bind(address, server.into_endpoint()?).await?;
+    eprintln!("Serving {}", listener.url());
+    listener.serve(shutdown).await;
+    Ok(())
+}
