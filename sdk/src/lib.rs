@@ -16,15 +16,20 @@
 //! ```
 //!
 //! Start at [`Server`], [`tool`], [`resource`] and [`prompt`]. The feature `http` adds Streamable HTTP.
+//! The feature `client` adds `Client`, and `http-client` lets it connect to URLs.
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "client")]
+pub mod client;
 mod encode;
 mod error;
 pub mod model;
 mod schema;
 mod server;
 
+#[cfg(feature = "client")]
+pub use client::{Client, ClientError};
 pub use error::{Error, Result};
 pub use mcpwire_core::protocol::{Capability, ErrorCode, LogLevel, Method, Revision, RpcError};
 pub use mcpwire_macros::{prompt, resource, tool};

@@ -122,6 +122,7 @@ async fn tls() -> Result<&'static TlsConnector, Failure> {
     if roots.is_empty() {
         return Err("the system has no root certificates; install them, or set SSL_CERT_FILE".into());
     }
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake or NASM")]
     let mut config = ClientConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)

@@ -42,7 +42,7 @@ struct Legacy {
     offered: Option<Session>,
     revision: Option<Revision>,
     /// Dropping it ends the GET stream.
-    listening: Option<oneshot::Sender<()>>,
+    _listening: Option<oneshot::Sender<()>>,
 }
 
 impl Link for Streamable {
@@ -73,7 +73,7 @@ impl Link for Streamable {
             session: session.clone(),
             offered: None,
             revision: Some(revision),
-            listening: Some(keep),
+            _listening: Some(keep),
         };
         let listening = self.clone().listen_in(wire.clone(), session, revision, tried);
         wire.spawn_until_closed(async move {

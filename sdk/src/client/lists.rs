@@ -1,0 +1,110 @@
+//! Whole lists, page after page.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use mcpwire_core::Json;
+use mcpwire_core::protocol::{Method, Mirror, RpcError};
+use mcpwire_service::Request;
+use parking_lot::RwLock;
+use serde::de::{DeserializeOwned, Error};
+
+use super::{Client, ClientError, Invocation, RawResult};
+use crate::model::{Prompt, Resource, ResourceTemplate, Tool};
+use crate::schema;
+
+/// The mirrored arguments of the tools that have any, as of the last listing.
+#[derive(Default)]
+pub(super) struct Mirrors(RwLock<HashMap<String, Arc<[Mirror]>>>);
+
+impl Mirrors {
+    pub(super) fn of(&self, request: &Request) -> Option<Arc<[Mirror]>> {
+        let name = request.params().name().filter(|_| request.method() == Some(Method::CallTool))?;
+        self.0.read().get(&*name.decode()).cloned()
+    }
+}
+
+/// An entry that cannot be decoded is logged and left out, so that it does not hide the others.
+impl Client {
+    /// All tools. Where arguments are repeated in HTTP headers, a tool with an invalid `x-mcp-header` is
+    /// left out too.
+    pub async fn list_tools(&self) -> Result<Vec<Tool>, ClientError> {
+        let (pages, mut mirrored) = (self.pages(Method::ListTools).await?, HashMap::new());
+        let tools = entries(&pages, "tools", |entry| {
+            let tool: Tool = schema::decode(entry)?;
+            if let Some(schema) = entry.get("inputSchema").filter(|_| self.upstream().mirrors_arguments()) {
+                let mirrors = Mirror::find_all(schema).map_err(Error::custom)?;
+                mirrored.extend((!mirrors.is_empty()).then(|| (tool.name.clone(), mirrors.into())));
+            }
+            Ok(tool)
+        });
+        *self.0.mirrors.0.write() = mirrored;
+        Ok(tools)
+    }
+
+    /// All prompts.
+    pub async fn list_prompts(&self) -> Result<Vec<Prompt>, ClientError> {
+        self.list(Method::ListPrompts, "prompts").await
+    }
+
+    /// All resources.
+    pub async fn list_resources(&self) -> Result<Vec<Resource>, ClientError> {
+        self.list(Method::ListResources, "resources").await
+    }
+
+    /// All resource templates.
+    pub async fn list_resource_templates(&self) -> Result<Vec<ResourceTemplate>, ClientError> {
+        self.list(Method::ListResourceTemplates, "resourceTemplates").await
+    }
+
+    /// Every page of a list, as the server wrote it. It fails if a cursor repeats, past `max_pages`, or
+    /// once the pages together are larger than four times `max_message`.
+    pub async fn pages(&self, method: Method) -> Result<Vec<RawResult>, ClientError> {
+        let (max_pages, max_size) =
+            (self.0.settings.max_pages, self.upstream().limits().max_message.saturating_mul(4));
+        let (mut pages, mut seen, mut size) = (Vec::new(), HashSet::new(), 0);
+        loop {
+            let page = Invocation::<()>::new(self, method.name(), |params| {
+                pages.last().and_then(cursor).inspect(|&cursor| _ = params.json("cursor", cursor));
+                Ok(None)
+            });
+            let page = page.raw().await?;
+            let next = cursor(&page).map(|cursor| cursor.as_bytes().to_vec());
+            size += page.json().as_bytes().len();
+            pages.push(page);
+            let problem = match next.map(|next| seen.insert(next)) {
+                None => return Ok(pages),
+                Some(false) => "it gave the same cursor twice".into(),
+                _ if pages.len() >= max_pages => format!("it has more than {max_pages} pages (max_pages)"),
+                _ if size > max_size => format!("it has more than {max_size} bytes (four times max_message)"),
+                _ => continue,
+            };
+            return Err(ClientError::EndlessList(problem));
+        }
+    }
+
+    async fn list<T: DeserializeOwned>(&self, method: Method, key: &str) -> Result<Vec<T>, ClientError> {
+        Ok(entries(&self.pages(method).await?, key, schema::decode))
+    }
+}
+
+/// An empty string is a cursor like any other.
+fn cursor(page: &RawResult) -> Option<Json<'_>> {
+    page.json().get("nextCursor")?.non_null()
+}
+
+fn entries<T>(
+    pages: &[RawResult],
+    key: &str,
+    mut decode: impl FnMut(Json<'_>) -> serde_json::Result<T>,
+) -> Vec<T> {
+    let all = pages.iter().filter_map(|page| page.json().get(key)).flat_map(Json::elements);
+    all.filter_map(|entry| {
+        let warn = |error: &serde_json::Error| {
+            let name = entry.get("name").and_then(Json::text).map(|name| RpcError::quote(&name.decode()));
+            tracing::warn!(name, problem = ?error.to_string(), "left an entry out of the list of {key}");
+        };
+        decode(entry).inspect_err(warn).ok()
+    })
+    .collect()
+}

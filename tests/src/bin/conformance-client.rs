@@ -1,0 +1,76 @@
+//! The client for the official conformance suite. It uses all that the server at the URL offers, in the
+//! same way for every scenario, and finds the server's era by itself.
+
+use clap::Parser;
+use mcpwire::Client;
+use mcpwire::model::{CreateMessageResult, ElicitParams, ElicitResult, Implementation, JsonObject};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+#[derive(Parser)]
+struct Args {
+    /// The server's endpoint.
+    url: String,
+}
+
+/// What the suite passes in `MCP_CONFORMANCE_CONTEXT`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Context {
+    tool_calls: Option<Vec<ToolCall>>,
+}
+
+#[derive(Deserialize)]
+struct ToolCall {
+    name: String,
+    arguments: JsonObject,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> mcpwire::Result<()> {
+    let context = std::env::var("MCP_CONFORMANCE_CONTEXT").ok();
+    let context: Context = context.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default();
+    let client = Client::builder()
+        .info(Implementation::new("mcpwire-conformance-client", env!("CARGO_PKG_VERSION")))
+        .on_elicitation(|form: ElicitParams| async move {
+            Ok(ElicitResult::accept(example(&form.requested_schema.unwrap_or_default())))
+        })
+        .on_sampling(|_| async { Ok(CreateMessageResult::new("none", "An example")) })
+        .on_roots(|| async { Ok(Vec::new()) })
+        .connect(Args::parse().url)
+        .await?;
+
+    let offered = client.discovery()?.capabilities;
+    if offered.tools.is_some() {
+        let listed = client.list_tools().await?.into_iter();
+        let listed = listed.map(|tool| ToolCall { arguments: example(&tool.input_schema), name: tool.name });
+        for call in context.tool_calls.unwrap_or_else(|| listed.collect()) {
+            client.call_tool(&call.name, call.arguments).await?;
+        }
+    }
+    if offered.resources.is_some() {
+        for resource in client.list_resources().await? {
+            client.read_resource(&resource.uri).await?;
+        }
+    }
+    if offered.prompts.is_some() {
+        for prompt in client.list_prompts().await? {
+            client.get_prompt(&prompt.name, ()).await?;
+        }
+    }
+    client.close().await;
+    Ok(())
+}
+
+/// A value for each property of a simple type that has no default.
+fn example(schema: &Value) -> JsonObject {
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    let value = |property: &Value| match property["type"].as_str()? {
+        _ if property.get("default").is_some() => None,
+        "string" => Some(json!("example")),
+        "number" | "integer" => Some(json!(2)),
+        "boolean" => Some(json!(true)),
+        _ => None,
+    };
+    properties.filter_map(|(name, property)| Some((name.clone(), value(property)?))).collect()
+}
