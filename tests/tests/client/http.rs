@@ -1,0 +1,249 @@
+//! HTTP servers that redirect, refuse, forget and hang up.
+
+use std::sync::{Arc, Mutex};
+
+use mcpwire::client::{Cause, HttpTarget, Traffic};
+use mcpwire::http::call::{Challenge, Credentials, CredentialsFuture};
+use mcpwire::{Client, Revision};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::{join, sync::mpsc};
+
+use crate::fixtures::{discovery, handshake, response, soon};
+
+/// An HTTP server that a test plays, request by request.
+struct Site {
+    url: String,
+    requests: mpsc::UnboundedReceiver<Visit>,
+}
+
+struct Visit {
+    head: String,
+    body: Value,
+    socket: BufReader<TcpStream>,
+    site: mpsc::UnboundedSender<Visit>,
+}
+
+impl Site {
+    async fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (url, (site, requests)) =
+            (format!("http://{}", listener.local_addr().unwrap()), mpsc::unbounded_channel());
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                tokio::spawn(receive(BufReader::new(socket), site.clone()));
+            }
+        });
+        Self { url, requests }
+    }
+
+    async fn next(&mut self) -> Visit {
+        soon(self.requests.recv()).await.unwrap()
+    }
+
+    async fn open_session(&mut self, id: &str) {
+        let visit = self.next().await;
+        assert!(visit.body["method"] == "initialize" && !visit.head.contains("mcp-session-id"));
+        visit.result(&format!("\r\nmcp-session-id: {id}"), handshake()).await;
+        for status in ["202 Accepted", "405 No"] {
+            self.next().await.with(&format!("mcp-session-id: {id}")).send(status, "").await;
+        }
+    }
+}
+
+async fn receive(mut socket: BufReader<TcpStream>, site: mpsc::UnboundedSender<Visit>) -> Option<()> {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        socket.read_line(&mut head).await.ok().filter(|&read| read > 0)?;
+    }
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    socket.read_exact(&mut body).await.ok()?;
+    site.send(Visit {
+        head,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+        socket,
+        site: site.clone(),
+    })
+    .ok()
+}
+
+impl Visit {
+    #[track_caller]
+    fn with(self, part: &str) -> Self {
+        assert!(self.head.contains(part), "{part} is not in {}", self.head);
+        self
+    }
+
+    async fn write(&mut self, text: &str) {
+        self.socket.write_all(text.as_bytes()).await.unwrap();
+    }
+
+    async fn send(mut self, head: &str, body: &str) {
+        self.write(&format!("HTTP/1.1 {head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())).await;
+        tokio::spawn(receive(self.socket, self.site));
+    }
+
+    async fn result(self, headers: &str, result: Value) {
+        let body = response(&self.body, result).to_string();
+        self.send(&format!("200 OK\r\ncontent-type: application/json{headers}"), &body).await;
+    }
+
+    async fn events(mut self, events: &str) -> Self {
+        self.write(&format!("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n{events}")).await;
+        self
+    }
+}
+
+#[tokio::test]
+async fn connections_are_pooled_and_a_request_that_may_have_run_is_not_resent() {
+    let mut site = Site::new().await;
+    let (client, first) = join!(Client::connect(site.url.clone()), async {
+        let visit = site.next().await;
+        let peer = visit.socket.get_ref().peer_addr().unwrap();
+        visit.result("", discovery()).await;
+        peer
+    });
+    let client = client.unwrap();
+    let (outcome, second) =
+        join!(client.call_tool("t", ()), async { site.next().await.socket.get_ref().peer_addr() });
+    assert_eq!(first, second.unwrap());
+    assert!(!outcome.unwrap_err().is_retry_safe() && site.requests.is_empty());
+
+    // A connection that the server closed while it was idle costs no call.
+    for _ in 0..2 {
+        let (outcome, ()) = join!(client.request("x", ()), async {
+            let mut visit = site.next().await;
+            let body = response(&visit.body, json!({})).to_string();
+            visit.write(&format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())).await;
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        });
+        outcome.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_lost_session_is_opened_again_and_a_broken_stream_resumed() {
+    let mut site = Site::new().await;
+    let (client, ()) = join!(Client::connect(site.url.clone()), async {
+        site.next().await.send("400 Bad Request", "no session").await;
+        site.open_session("one").await;
+    });
+    let client = client.unwrap();
+    let (outcome, ()) = join!(client.request("x", ()), async {
+        site.next().await.with("mcp-session-id: one").send("404 Not Found", "").await;
+        site.open_session("two").await;
+        let call = site.next().await.with("mcp-session-id: two").events("id: e1\nretry: 10\ndata:\n\n").await;
+        let answer = response(&call.body, json!({"resumed": true}));
+        drop(call);
+        site.next()
+            .await
+            .with("GET /")
+            .with("last-event-id: e1")
+            .events(&format!("data: {answer}\n\n"))
+            .await;
+    });
+    assert_eq!(outcome.unwrap(), json!({"resumed": true}));
+    join!(client.close(), async {
+        site.next().await.with("DELETE /").with("id: two").send("200 OK", "").await
+    });
+}
+
+struct Tokens(Mutex<Option<String>>);
+
+impl Credentials for Tokens {
+    fn token(&self) -> CredentialsFuture<'_, Option<String>> {
+        Box::pin(async { Ok(self.0.lock().unwrap().clone()) })
+    }
+
+    fn refused<'a>(&'a self, challenge: Challenge<'a>) -> CredentialsFuture<'a, bool> {
+        assert_eq!(challenge.www_authenticate, Some("Bearer scope=\"a\""));
+        Box::pin(async { Ok(self.0.lock().unwrap().replace("secret-token".into()).is_none()) })
+    }
+}
+
+#[tokio::test]
+async fn credentials_answer_a_challenge_and_stay_with_their_origin() {
+    let (mut home, mut other, heads) =
+        (Site::new().await, Site::new().await, Arc::new(Mutex::new(String::new())));
+    let (error, ()) =
+        join!(Client::connect(home.url.clone()), async { home.next().await.send("401 No", "").await });
+    assert!(error.unwrap_err().to_string().ends_with("it needs credentials, and none were given"));
+
+    let kept = heads.clone();
+    let builder = Client::builder().observe(move |traffic| {
+        if let Traffic::HttpRequest(head) = traffic {
+            kept.lock().unwrap().push_str(head);
+        }
+    });
+    let target = HttpTarget::new(format!("{}/?key=secret", home.url)).header("X-Key", "secret-key");
+    let (client, ()) =
+        join!(builder.connect(target.credentials(Arc::new(Tokens(Mutex::default())))), async {
+            home.next().await.send("401 No\r\nwww-authenticate: Bearer scope=\"a\"", "").await;
+            home.next().await.with("Bearer secret-token").send("307 Moved\r\nlocation: /next", "").await;
+            let again =
+                home.next().await.with("POST /next").with("Bearer secret-token").with("x-key: secret-key");
+            again.send(&format!("307 Moved\r\nlocation: {}/", other.url), "").await;
+            let abroad = other.next().await;
+            assert!(!abroad.head.contains("secret"), "{}", abroad.head);
+            abroad.result("", discovery()).await;
+        });
+    client.unwrap();
+    let heads = heads.lock().unwrap();
+    assert!(heads.contains("x-key: ***") && !heads.contains("secret"), "{heads}");
+}
+
+#[tokio::test]
+async fn a_header_mismatch_lists_the_tools_and_calls_again_with_mirrors() {
+    let mut site = Site::new().await;
+    let (client, ()) =
+        join!(Client::connect(site.url.clone()), async { site.next().await.result("", discovery()).await });
+    let client = client.unwrap();
+    let (outcome, ()) = join!(client.call_tool("t", json!({"region": "a\nb"})), async {
+        site.next().await.send("400 No", r#"{"jsonrpc":"2.0","error":{"code":-32020,"message":""}}"#).await;
+        let schema = json!({"properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});
+        site.next().await.result("", json!({"tools": [{"name": "t", "inputSchema": schema}]})).await;
+        site.next()
+            .await
+            .with("mcp-name: t")
+            .with("mcp-param-region: =?base64?YQpi?=")
+            .result("", json!({}))
+            .await;
+    });
+    outcome.unwrap();
+}
+
+#[tokio::test]
+async fn the_deprecated_transport_is_the_fallback() {
+    let mut site = Site::new().await;
+    let (client, stream) = join!(Client::connect(site.url.clone()), async {
+        site.next().await.send("405 No", "").await;
+        site.next().await.send("405 No", "").await;
+        let mut stream = site.next().await.with("GET /").events("event: endpoint\ndata: /post?s=1\n\n").await;
+        let initialize = site.next().await.with("POST /post?s=1");
+        stream.write(&format!("data: {}\n\n", response(&initialize.body, handshake()))).await;
+        site.next().await.send("202 Accepted", "").await;
+        stream
+    });
+    let client = client.unwrap();
+    assert_eq!(client.revision(), Revision::LATEST_LEGACY);
+    drop(stream);
+    assert!(matches!(soon(client.closed()).await.cause(), Cause::Disconnected(_)));
+}
+
+#[tokio::test]
+async fn the_proxy_variables_are_followed() {
+    for (url, line) in [
+        ("http://mcp.invalid/x", "POST http://mcp.invalid/x "),
+        ("https://mcp.invalid/", "CONNECT mcp.invalid:443 "),
+    ] {
+        let mut proxy = Site::new().await;
+        let mut client = tokio::process::Command::new(env!("CARGO_BIN_EXE_conformance-client"));
+        client.arg(url).env_clear().env("HTTP_PROXY", &proxy.url).env("HTTPS_PROXY", &proxy.url);
+        let (output, ()) =
+            join!(client.output(), async { proxy.next().await.with(line).send("502 No", "").await });
+        assert!(!output.unwrap().status.success());
+    }
+}

@@ -1,0 +1,117 @@
+//! Servers that are odd, slow or broken, played line by line.
+
+use std::time::Duration;
+
+use mcpwire::client::Cause;
+use mcpwire::model::ElicitResult;
+use mcpwire::{Client, ClientError, Limits, Revision};
+use serde_json::json;
+use tokio::join;
+
+use crate::fixtures::{Script, discovery, response};
+
+#[tokio::test(start_paused = true)]
+async fn an_error_an_empty_result_and_silence_each_mean_legacy() {
+    for case in 0..3 {
+        let (mut script, input, output) = Script::new();
+        let (client, _) = join!(Client::builder().stream(input, output), async {
+            match case {
+                0 => script.fail("server/discover", json!({"code": -1, "message": "What?"})).await,
+                1 => _ = script.answer("server/discover", json!({})).await,
+                _ => _ = script.expect("server/discover").await,
+            }
+            script.shake_hands().await
+        });
+        assert_eq!(client.unwrap().revision(), Revision::LATEST_LEGACY);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_modern_server_is_not_taken_for_legacy_when_slow_or_too_new() {
+    let (mut script, input, output) = Script::new();
+    let (client, ()) = join!(Client::builder().stream(input, output), async {
+        tokio::time::sleep(Duration::from_secs(30)).await;
+        script.answer("server/discover", discovery()).await;
+        script.fail("initialize", json!({"code": -32601, "message": "No"})).await;
+    });
+    assert_eq!(client.unwrap().revision(), Revision::LATEST);
+
+    let (mut script, input, output) = Script::new();
+    let refusal = json!({"code": -32022, "message": "No", "data": {"supported": ["2099-01-01"]}});
+    let (client, ()) =
+        join!(Client::builder().stream(input, output), script.fail("server/discover", refusal));
+    assert!(client.unwrap_err().to_string().contains("2099-01-01"));
+}
+
+#[tokio::test]
+async fn one_odd_tool_does_not_lose_the_list_and_a_looping_list_ends() {
+    let (mut script, client) = Script::modern(Client::builder()).await;
+    let (tools, ()) = join!(client.list_tools(), async {
+        script.answer("tools/list", json!({"tools": [{"name": 7}, null], "nextCursor": ""})).await;
+        let request = script.expect("tools/list").await;
+        assert_eq!(request["params"]["cursor"], "");
+        let page = response(&request, json!({"tools": [{"name": "ODD", "inputSchema": {}}]}));
+        script.write(page.to_string().replace("ODD", r"a\ud800")).await;
+    });
+    assert_eq!(tools.unwrap().iter().map(|tool| &*tool.name).collect::<Vec<_>>(), ["a\u{fffd}"]);
+    let (tools, ()) = join!(client.list_tools(), async {
+        for cursor in ["a", "b", "a"] {
+            script.answer("tools/list", json!({"tools": [], "nextCursor": cursor})).await;
+        }
+    });
+    assert!(matches!(tools, Err(ClientError::EndlessList(_))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn rounds_of_input_are_limited() {
+    let (mut script, client) = Script::modern(Client::builder()).await;
+    let (outcome, ()) = join!(client.call_tool("t", ()), async {
+        for _ in 0..=16 {
+            script.answer("tools/call", json!({"resultType": "input_required", "requestState": "s"})).await;
+        }
+    });
+    assert!(matches!(outcome, Err(ClientError::TooManyRounds(16))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_oversized_reply_and_the_end_of_the_stream_fail_their_waiters_at_once() {
+    let mut limits = Limits::default();
+    limits.max_message = 1000;
+    let (mut script, client) = Script::modern(Client::builder().limits(limits)).await;
+    let (outcome, ()) = join!(client.call_tool("t", ()), async {
+        let id = script.expect("tools/call").await["id"].take();
+        script.write(json!({"jsonrpc": "2.0", "result": {"a": "x".repeat(1000)}, "id": id})).await;
+    });
+    assert!(matches!(outcome.unwrap_err().link_cause(), Some(Cause::TooLarge(1000))));
+    let (outcome, ()) =
+        join!(
+            client.call_tool("t", ()),
+            async move { while script.read().await["method"] != "tools/call" {} }
+        );
+    let error = outcome.unwrap_err();
+    assert!(matches!(error.link_cause(), Some(Cause::Disconnected(_))) && !error.is_retry_safe());
+    assert!(client.call_tool("t", ()).await.unwrap_err().is_retry_safe());
+}
+
+#[tokio::test]
+async fn a_legacy_ping_is_answered_and_its_url_error_becomes_an_elicitation() {
+    let (mut script, input, output) = Script::new();
+    let builder = Client::builder().on_url_elicitation(|visit| async move {
+        assert_eq!(visit.url.unwrap(), "https://example.com/");
+        Ok(ElicitResult::accept(Default::default()))
+    });
+    let (client, _) =
+        join!(builder.revision(Revision::LATEST_LEGACY).stream(input, output), script.shake_hands());
+    script.write(json!({"jsonrpc": "2.0", "id": "p", "method": "ping"})).await;
+    assert_eq!(script.read().await, json!({"jsonrpc": "2.0", "id": "p", "result": {}}));
+    let client = client.unwrap();
+    let (outcome, retry) = join!(client.call_tool("t", ()), async {
+        let visit =
+            json!({"mode": "url", "message": "Go", "url": "https://example.com/", "elicitationId": "e"});
+        script
+            .fail("tools/call", json!({"code": -32042, "message": "", "data": {"elicitations": [visit]}}))
+            .await;
+        script.answer("tools/call", json!({"content": []})).await
+    });
+    assert!(outcome.is_ok() && retry["params"].get("inputResponses").is_none());
+}
