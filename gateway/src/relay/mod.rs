@@ -33,7 +33,8 @@ pub(crate) fn relay(gateway: &Gateway, request: &Request, decision: Decision) ->
     let key: Cow<'_, str> = match (decision, request.view().subject().and_then(Json::text)) {
         (Decision::Refuse(error), _) => return record.stop(Stop(Ending::Denied, Err(error))),
         (_, None) => {
-            return record.stop(refused(RpcError::invalid_params(format!("{} must be a string", kind.key()))));
+            return record
+                .stop(refused(RpcError::invalid_params(format!("{} must be a string", kind.key()))));
         }
         (Decision::Reroute(key), _) => record.rerouted.insert(key).clone().into(),
         (_, Some(key)) => key.decode(),
