@@ -46,8 +46,10 @@ struct Idle {
 struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once the connection is over.
-    driver: Option<http1::Connection<TokioIo<Box<dyn Socket>>, Full<Bytes>>>,
+    driver: Option<Driver>,
 }
+
+type Driver = http1::Connection<TokioIo<Box<dyn Socket>>, Full<Bytes>>;
 
 /// A response whose body has yet to be read. Its connection is used again only if all of the body is.
 pub struct Fetched {
