@@ -34,11 +34,11 @@ async fn serve(Arguments { config, serving, admin }: Arguments, gateway: &Gatewa
     reload_at_hangup(config, gateway.clone())?;
     #[cfg(not(unix))]
     drop(config);
-    if let Some(address) = admin {
-        serve_admin(&address, gateway.clone()).await?;
-    }
     if serving.is_for_local_user() {
         gateway.warm_up();
+    }
+    if let Some(address) = admin {
+        serve_admin(&address, gateway.clone()).await?;
     }
     serving.serve(gateway.clone()).await
 }

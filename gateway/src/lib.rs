@@ -97,7 +97,9 @@ impl Gateway {
 
     /// Starts every server for the local user now, so that the first call finds them running.
     pub fn warm_up(&self) {
-        self.inner.views.local(&self.inner.setup);
+        // The view starts them from other tasks, and until then the gateway would seem ready.
+        let view = self.inner.views.local(&self.inner.setup);
+        view.routes().feeds.iter().flatten().for_each(|feed| feed.instance.wake());
     }
 
     /// Switches to another config. A server whose entry is unchanged runs on, and the others finish their

@@ -66,12 +66,13 @@ async fn watch_resources(
     updates: mpsc::Sender<Encoded>,
     pending: mpsc::Sender<()>,
 ) {
-    for uri in &uris {
-        view.settle_for(Kind::Resources, uri).await;
-    }
     let (mut pending, mut changes) = (Some(pending), view.changes.subscribe());
     let (mut groups, mut watchers) = (Vec::new(), JoinSet::new());
     loop {
+        // A server's first list is not announced, and after a reload that list is still on its way.
+        for uri in &uris {
+            view.settle_for(Kind::Resources, uri).await;
+        }
         let fresh = by_server(&view, &uris);
         let is_same = |(old, new): (&Group, &Group)| Arc::ptr_eq(&old.0, &new.0) && old.1 == new.1;
         if groups.len() != fresh.len() || !groups.iter().zip(&fresh).all(is_same) {

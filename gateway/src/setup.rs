@@ -51,10 +51,12 @@ impl Setup {
         let member = |config: ServerConfig| {
             let kept = earlier.iter().find(|member| member.config.connection == config.connection);
             let fresh = || {
+                let namesake = earlier.iter().find(|member| member.name() == config.connection.name);
                 Arc::new(Source::new(
                     config.connection.clone(),
                     tasks.clone(),
                     metrics.of(&config.connection.name),
+                    namesake.map(|member| member.source.parking.clone()).unwrap_or_default(),
                 ))
             };
             let source = kept.map_or_else(fresh, |member| member.source.clone());

@@ -22,14 +22,26 @@ pub(super) fn rules(list: &Node<'_>) -> Result<Vec<Rule>, ConfigError> {
     list.elements().iter().map(rule).collect()
 }
 
+/// Refuses what would match no tool, and so leave a protection off without a word.
+fn pattern(node: &Node<'_>) -> Result<String, ConfigError> {
+    let pattern = node.text()?;
+    if node.boolean().is_ok() {
+        Err(node.error(r#"expected patterns of tool names, such as ["*"] for all"#))
+    } else if pattern.contains([',', '|']) {
+        Err(node.error(r#"expected one pattern; write several as a list, such as ["a", "b*"]"#))
+    } else {
+        Ok(pattern)
+    }
+}
+
 fn rule(node: &Node<'_>) -> Result<Rule, ConfigError> {
     if !node.is_object() {
-        return Ok(Rule::new([node.text()?]));
+        return Ok(Rule::new([pattern(node)?]));
     }
     let tools = node
         .get("tools")?
         .ok_or_else(|| node.error(r#"a rule needs "tools": a pattern or a list of them"#))?;
-    let mut rule = Rule::new(tools.elements().iter().map(Node::text).collect::<Result<Vec<_>, _>>()?);
+    let mut rule = Rule::new(tools.elements().iter().map(pattern).collect::<Result<Vec<_>, _>>()?);
     for (key, value) in node.members()? {
         match key {
             "tools" => {}

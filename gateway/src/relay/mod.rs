@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use mcpwire::service::{Call, Encoded, Outcome, Reply, Request, Sealer, Service};
 use mcpwire::wire::Json;
-use mcpwire::{Method, RpcError};
+use mcpwire::{ErrorCode, Method, RpcError};
 
 use crate::policy::Verdict;
+use crate::setup::Member;
 use crate::upstreams::{Kind, Lease, Unavailable};
 use crate::view::{Offer, Route, Routes};
 use crate::{Decision, Gateway};
@@ -46,23 +47,43 @@ pub(crate) fn relay(gateway: &Gateway, request: &Request, decision: Decision) ->
     drop(routes);
     Call::streaming(|emitter| async move {
         view.settle_for(kind, &key).await;
-        let call = match view.routes().find(kind, &key) {
-            Some(route) => send(record, &route, kind, &key, &sealer),
-            None => record.stop(refused(unknown(kind, &key))),
-        };
+        let call = send_or_refuse(record, &view.routes(), kind, &key, &sealer);
         call.forward(&emitter).await
     })
+}
+
+fn send_or_refuse(mut record: Record, routes: &Routes, kind: Kind, key: &str, sealer: &Arc<Sealer>) -> Call {
+    if let Some(route) = routes.find(kind, key) {
+        return send(record, &route, kind, key, sealer);
+    }
+    let stop = match routes.obstacle(kind, key) {
+        Some((route, why)) => {
+            record.route(&route);
+            cannot_reach(&record.request, route.member.name(), why)
+        }
+        None => refused(unknown(kind, key)),
+    };
+    record.stop(stop)
 }
 
 #[inline]
 fn send(mut record: Record, route: &Route<'_>, kind: Kind, key: &str, sealer: &Arc<Sealer>) -> Call {
     route.feed.refresh_if_outdated();
     record.route(route);
-    let clearance = match admit(&mut record, route, kind, key, sealer) {
+    let clearance = match admit(&record, route, kind, key, sealer) {
         Ok(clearance) => clearance,
         Err(stop) => return record.stop(stop),
     };
-    if let Some(upstream) = route.feed.instance.lease() {
+    // A parked call is running already, so neither the cap nor a reload may turn its answer away.
+    let holder = clearance.request.as_ref().and_then(|retry| route.member.source.parking.holder(retry));
+    if let Some(slots) = &route.member.slots {
+        record.slot = slots.clone().try_acquire_owned().ok();
+        if record.slot.is_none() && holder.is_none() {
+            let stop = busy(&record.request, route.member);
+            return record.stop(stop);
+        }
+    }
+    if let Some(upstream) = holder.or_else(|| route.feed.instance.lease()) {
         return splice(record, upstream, route.offer, clearance, sealer);
     }
     let (instance, offer, sealer) = (route.feed.instance.clone(), route.offer.cloned(), sealer.clone());
@@ -80,7 +101,7 @@ fn send(mut record: Record, route: &Route<'_>, kind: Kind, key: &str, sealer: &A
 
 #[inline]
 fn admit(
-    record: &mut Record,
+    record: &Record,
     route: &Route<'_>,
     kind: Kind,
     key: &str,
@@ -99,19 +120,7 @@ fn admit(
         }
         offer.validate(arguments).map_err(|why| Stop(Ending::Refused, Ok(Reply::tool_error(&why))))?;
     }
-    let clearance = approval::clear(request, key, verdict, sealer)?;
-    if let Some(slots) = &route.member.slots {
-        let busy = |_| {
-            let seconds = route.member.source.meters.usual_duration().as_secs() + 1;
-            let why = format!(
-                "The server {:?} is busy (maxConcurrent); retry in {seconds} seconds",
-                route.member.name()
-            );
-            Stop(Ending::Busy, readable(request, why))
-        };
-        record.slot = Some(slots.clone().try_acquire_owned().map_err(busy)?);
-    }
-    Ok(clearance)
+    approval::clear(request, key, verdict, sealer)
 }
 
 #[inline]
@@ -133,6 +142,11 @@ fn splice(
             Ending::InputRequired => {
                 outcome.and_then(|reply| approval::reseal(&record.request, &reply, approved, &sealer))
             }
+            Ending::Failed => outcome.inspect_err(|error| {
+                if error.code() == ErrorCode::HEADER_MISMATCH {
+                    record.distrust_tools();
+                }
+            }),
             _ => outcome,
         };
         record.end(ending);
@@ -186,7 +200,7 @@ pub(crate) fn complete(gateway: &Gateway, request: &Request) -> Call {
         })?;
         match upstream.call(&renamed).outcome().await {
             // The gateway declares completions for all its servers, and this one has none.
-            Err(error) if error.code() == mcpwire::ErrorCode::METHOD_NOT_FOUND => {
+            Err(error) if error.code() == ErrorCode::METHOD_NOT_FOUND => {
                 Ok(Reply::new(Encoded::object(|result| {
                     result.raw("completion", br#"{"values":[]}"#).string("resultType", "complete");
                 })))
@@ -205,6 +219,12 @@ fn unknown(kind: Kind, key: &str) -> RpcError {
 
 fn refused(error: RpcError) -> Stop {
     Stop(Ending::Refused, Err(error))
+}
+
+fn busy(request: &Request, member: &Member) -> Stop {
+    let seconds = member.source.meters.usual_duration().as_secs() + 1;
+    let why = format!("The server {:?} is busy (maxConcurrent); retry in {seconds} seconds", member.name());
+    Stop(Ending::Busy, readable(request, why))
 }
 
 fn cannot_reach(request: &Request, server: &str, why: Unavailable) -> Stop {

@@ -9,6 +9,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::Stop;
 use crate::setup::{Member, Setup};
+use crate::upstreams::{Kind, Kinds};
 use crate::view::{Feed, Route};
 
 /// How a call ended, in the audit log and the metrics.
@@ -79,6 +80,15 @@ impl Record {
     #[inline]
     pub(super) fn route(&mut self, route: &Route<'_>) {
         self.route = Some((route.member.clone(), route.feed.clone()));
+    }
+
+    /// The server expected other headers, so its tools are not what it last listed.
+    #[cold]
+    pub(super) fn distrust_tools(&self) {
+        if let Some((_, feed)) = &self.route {
+            feed.instance.invalidate([Kind::Tools].into_iter().collect(), Kinds::NONE);
+            feed.refresh_if_outdated();
+        }
     }
 
     #[inline]

@@ -113,6 +113,9 @@ impl Instance {
         let mut feeds = self.feeds.lock();
         if feeds.len() == feeds.capacity() {
             feeds.retain(|feed| feed.strong_count() > 0);
+            // Room for as many again, or a steady number of callers would cause a sweep at each arrival.
+            let live = feeds.len();
+            feeds.reserve(live);
         }
         feeds.push(Arc::downgrade(feed));
     }
@@ -130,8 +133,14 @@ impl Instance {
         self.evicted.store(true, Relaxed);
     }
 
+    /// Whether a call on it waits for an answer from the one caller whose instance it is.
+    pub(crate) fn awaits_its_owner(&self) -> bool {
+        !self.source.connection.shared
+            && self.live.load().as_ref().is_some_and(|live| live.has_parked_calls())
+    }
+
     fn has_calls(&self) -> bool {
-        self.live.load().as_ref().is_some_and(|live| Arc::strong_count(live) > 1)
+        self.live.load().as_ref().is_some_and(is_in_use)
     }
 
     fn try_wake(self: &Arc<Self>) -> Result<(), Unavailable> {
@@ -161,7 +170,7 @@ impl Instance {
         self.source.release(&self);
         self.evicted.store(false, Relaxed);
         self.phase.send_replace(Phase::Asleep);
-        while lease.as_ref().is_some_and(|lease| Arc::strong_count(lease) > 1) && !stop.is_cancelled() {
+        while lease.as_ref().is_some_and(is_in_use) && !stop.is_cancelled() {
             sleep(CHECK).await;
         }
         if let Some(upstream) = running {
@@ -215,7 +224,9 @@ impl Instance {
                 self.invalidate(Kinds::ALL, Kinds::NONE);
             }
             if !self.is_up() {
-                self.live.store(Some(Arc::new(upstream.clone())));
+                let lease = Arc::new(upstream.clone());
+                self.source.parking.enrol(&lease);
+                self.live.store(Some(lease));
                 self.phase.send_replace(Phase::Up);
             }
             while !matches!(event, Some(Event::Done(_))) {
@@ -246,12 +257,18 @@ impl Instance {
         }
     }
 
-    fn invalidate(&self, stale: Kinds, announced: Kinds) {
+    pub(crate) fn invalidate(&self, stale: Kinds, announced: Kinds) {
         if stale != Kinds::NONE {
             let feeds: Vec<_> = self.feeds.lock().iter().filter_map(Weak::upgrade).collect();
             feeds.iter().for_each(|feed| feed.invalidate(stale, announced));
         }
     }
+}
+
+/// A call is parked before it gives up its lease, and leased again before it is resumed. So one of these
+/// three looks finds a call that is moving either way.
+fn is_in_use(upstream: &Lease) -> bool {
+    Arc::strong_count(upstream) > 1 || upstream.has_parked_calls() || Arc::strong_count(upstream) > 1
 }
 
 fn listen(upstream: &Upstream) -> Call {

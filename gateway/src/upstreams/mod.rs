@@ -3,6 +3,7 @@
 mod connect;
 mod instance;
 mod list;
+mod parking;
 mod source;
 
 use tokio::runtime::Handle;
@@ -11,6 +12,7 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use instance::{Instance, Lease, Unavailable};
 pub(crate) use list::{Kind, Kinds, List};
+pub(crate) use parking::Parking;
 pub(crate) use source::Source;
 
 /// The gateway's background work.

@@ -7,7 +7,7 @@ use mcpwire::service::upstream::Upstream;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Instance, Kind, List, Tasks, Unavailable};
+use super::{Instance, Kind, List, Parking, Tasks, Unavailable};
 use crate::config::Connection;
 use crate::metrics::Meters;
 
@@ -15,6 +15,7 @@ pub(crate) struct Source {
     pub(super) connection: Connection,
     pub(crate) tasks: Tasks,
     pub(crate) meters: Arc<Meters>,
+    pub(crate) parking: Arc<Parking>,
     state: Mutex<State>,
     /// Until a start has succeeded, starts take turns: a broken server is tried once, not once a caller.
     trial: tokio::sync::Mutex<()>,
@@ -56,8 +57,20 @@ impl Backoff {
 }
 
 impl Source {
-    pub(crate) fn new(connection: Connection, tasks: Tasks, meters: Arc<Meters>) -> Self {
-        Self { connection, tasks, meters, state: Mutex::default(), trial: tokio::sync::Mutex::new(()) }
+    pub(crate) fn new(
+        connection: Connection,
+        tasks: Tasks,
+        meters: Arc<Meters>,
+        parking: Arc<Parking>,
+    ) -> Self {
+        Self {
+            connection,
+            tasks,
+            meters,
+            parking,
+            state: Mutex::default(),
+            trial: tokio::sync::Mutex::new(()),
+        }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -145,9 +158,13 @@ impl Source {
         self.meters.starts.inc();
         let started = super::connect::connect(&self.connection, stateless).await;
         let mut state = self.state.lock();
-        drop(turn);
+        // Starts that ran side by side and failed together count as one failure.
+        let earlier = match (state.health, turn) {
+            (Health::Failing(earlier), Some(_)) => Some(earlier),
+            _ => None,
+        };
         started.inspect(|_| state.health = Health::Good).map_err(|error| {
-            let backoff = Backoff::after(if let Health::Failing(earlier) = state.health { Some(earlier) } else { None });
+            let backoff = Backoff::after(earlier);
             tracing::warn!(server = ?self.connection.name, error = ?error.to_string(), retry_in = ?backoff.delay, "cannot start");
             self.meters.failures.inc();
             state.health = Health::Failing(backoff);

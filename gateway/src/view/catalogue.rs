@@ -6,7 +6,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use mcpwire::service::{Encoded, Outcome, Reply, Request};
 use mcpwire::wire::protocol::fit;
-use mcpwire::wire::write;
+use mcpwire::wire::{Json, write};
 use mcpwire::{Principal, RpcError};
 
 use super::{Feed, Offer, Offers};
@@ -88,16 +88,17 @@ impl Catalogue {
 
     pub(super) fn list(&self, kind: Kind, request: &Request) -> Outcome {
         let shelf = &self.shelves[kind as usize];
-        let first = match request.params().get("cursor").filter(|cursor| !cursor.says("")) {
-            None => 0,
-            Some(cursor) => {
-                let first = cursor
-                    .text()
-                    .and_then(|text| text.decode().parse().ok())
-                    .filter(|first| *first <= shelf.entries.len());
-                first.ok_or_else(|| RpcError::invalid_params("The cursor is not one of this list's"))?
-            }
-        };
+        let first =
+            match request.params().get("cursor").and_then(Json::non_null).filter(|cursor| !cursor.says("")) {
+                None => 0,
+                Some(cursor) => {
+                    let first = cursor
+                        .text()
+                        .and_then(|text| text.decode().parse().ok())
+                        .filter(|first| *first <= shelf.entries.len());
+                    first.ok_or_else(|| RpcError::invalid_params("The cursor is not one of this list's"))?
+                }
+            };
         let page = || shelf.page(kind, first, request.principal());
         if first > 0 || shelf.depends_on_scopes {
             return Ok(Reply::new(page()));

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::View;
-use crate::upstreams::{Instance, Kind, Kinds, List};
+use crate::upstreams::{Instance, Kind, Kinds, List, Unavailable};
 
 pub(crate) struct Feed {
     pub(crate) instance: Arc<Instance>,
@@ -26,6 +26,8 @@ struct State {
     /// What the server said has changed. The caller is told of that even if the list looks the same.
     announced: Kinds,
     instructions: Option<Arc<str>>,
+    /// Why the last fetch did not reach the server.
+    obstacle: Option<Unavailable>,
 }
 
 #[derive(Default)]
@@ -51,6 +53,12 @@ impl Feed {
 
     pub(crate) fn instructions(&self) -> Option<Arc<str>> {
         self.state.lock().instructions.clone()
+    }
+
+    /// Why there is no list of this kind, if that is because the server cannot be reached.
+    pub(super) fn obstacle(&self, kind: Kind) -> Option<Unavailable> {
+        let state = self.state.lock();
+        state.obstacle.filter(|_| state.slots[kind as usize].list.is_none())
     }
 
     /// Marks lists as stale. They are fetched now if the caller listens for changes, and else when needed.
@@ -110,6 +118,7 @@ impl Feed {
         let announced = {
             let mut state = self.state.lock();
             state.stale.take(kind);
+            state.obstacle = lease.as_ref().err().copied();
             state.slots[kind as usize].began = Some(Instant::now());
             if let Ok(upstream) = &lease {
                 state.instructions = upstream

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use crate::setup::{Member, Setup};
-use crate::upstreams::{Kind, Kinds};
+use crate::upstreams::{Kind, Kinds, Unavailable};
 pub(crate) use catalogue::Catalogue;
 pub(crate) use feed::Feed;
 pub(crate) use offers::{Offer, Offers};
@@ -161,6 +161,14 @@ impl Routes {
             Some((index, offer)) => self.route(index, Some(offer)),
             None => self.route(self.catalogue.only_candidate(key).filter(|_| kind == Kind::Resources)?, None),
         }
+    }
+
+    /// A server that may have the name `key` but could never be asked for its list, and why not.
+    pub(crate) fn obstacle(&self, kind: Kind, key: &str) -> Option<(Route<'_>, Unavailable)> {
+        let routes = (0..self.feeds.len()).filter_map(|index| self.route(index, None));
+        routes
+            .filter(|route| kind.is_prefixed() && crate::names::may_belong(&route.member.config.prefix, key))
+            .find_map(|route| route.feed.obstacle(kind).map(|why| (route, why)))
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use mcpwire::service::Request;
 use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
-use super::View;
+use super::{Feed, View};
 use crate::setup::Setup;
 use crate::upstreams::{Kinds, Tasks};
 
@@ -113,7 +113,8 @@ impl Entry {
     }
 
     fn is_wanted(&mut self, idle: Duration) -> bool {
-        let has_calls = || self.view.routes().feeds.iter().flatten().any(|feed| Arc::strong_count(feed) > 1);
+        let is_busy = |feed: &Arc<Feed>| Arc::strong_count(feed) > 1 || feed.instance.awaits_its_owner();
+        let has_calls = || self.view.routes().feeds.iter().flatten().any(is_busy);
         if self.view.used.swap(false, Relaxed) || Arc::strong_count(&self.view) > 1 || has_calls() {
             self.last_used = Instant::now();
         }

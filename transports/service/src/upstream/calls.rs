@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use mcpwire_core::Frame;
+use mcpwire_core::protocol::Method;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
@@ -62,10 +63,18 @@ struct Slot {
     unread: usize,
     end: Option<Result<Frame<Bytes>, LinkError>>,
     reader: Option<Waker>,
-    /// It is a subscription, to which no request or log message belongs.
-    endless: bool,
+    role: Role,
     wait: Option<(Patience, Instant)>,
     pauses: Vec<Arc<Interest>>,
+}
+
+/// Whether the server's requests and log messages can belong to a call.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Ordinary,
+    /// A gateway refreshes its lists at any moment, which must not cost a caller its question.
+    List,
+    Subscription,
 }
 
 /// What arrived for a call.
@@ -98,10 +107,25 @@ impl Calls {
         self.minted.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub(super) fn open(&self, id: u64, endless: bool, patience: Option<Patience>) -> Result<(), LinkError> {
+    pub(super) fn open(
+        &self,
+        id: u64,
+        method: Option<Method>,
+        patience: Option<Patience>,
+    ) -> Result<(), LinkError> {
+        let role = match method {
+            Some(Method::Listen) => Role::Subscription,
+            Some(
+                Method::ListTools
+                | Method::ListPrompts
+                | Method::ListResources
+                | Method::ListResourceTemplates,
+            ) => Role::List,
+            _ => Role::Ordinary,
+        };
         let wait = patience.map(|patience| (patience, Instant::now() + patience.quiet));
         let (messages, pauses) = (VecDeque::new(), Vec::new());
-        let slot = Slot { messages, unread: 0, end: None, reader: None, endless, wait, pauses };
+        let slot = Slot { messages, unread: 0, end: None, reader: None, role, wait, pauses };
         let mut table = self.table.lock();
         if let Some(reason) = &table.closed {
             return Err(reason.clone().unsent());
@@ -161,15 +185,17 @@ impl Calls {
         slot.is_some_and(|slot| slot.end.as_ref().is_none_or(Result::is_err))
     }
 
-    /// The call in flight, if there is exactly one.
+    /// The call in flight, if there is exactly one. Lists count only when nothing else is in flight.
     pub(super) fn only(&self) -> Option<u64> {
         let table = self.table.lock();
-        let mut running = table.slots.iter().filter(|(_, slot)| slot.may_be_running());
+        let of =
+            |role| table.slots.iter().filter(move |(_, slot)| slot.role == role && slot.may_be_running());
+        let mut running = of(if of(Role::Ordinary).next().is_some() { Role::Ordinary } else { Role::List });
         running.next().filter(|_| running.next().is_none()).map(|(&id, _)| id)
     }
 
     pub(super) fn is_subscription(&self, id: u64) -> bool {
-        self.table.lock().slots.get(&id).is_some_and(|slot| slot.endless)
+        self.table.lock().slots.get(&id).is_some_and(|slot| slot.role == Role::Subscription)
     }
 
     /// Returns whether it was open.
@@ -252,7 +278,7 @@ impl Slot {
     }
 
     fn may_be_running(&self) -> bool {
-        !self.endless && !matches!(self.end, Some(Ok(_)))
+        self.role != Role::Subscription && !matches!(self.end, Some(Ok(_)))
     }
 
     fn fail(&mut self, error: LinkError) -> Option<Waker> {

@@ -70,6 +70,16 @@ impl Upstream {
         Relayed::new(self, request, new_subject, mirrors, patience)
     }
 
+    /// Whether a legacy server's call is waiting for its caller to come back with an answer.
+    pub fn has_parked_calls(&self) -> bool {
+        self.wire().legacy().has_parked_calls()
+    }
+
+    /// Whether `retry` resumes one of those calls.
+    pub fn has_parked(&self, retry: &Request) -> bool {
+        self.wire().legacy().has_parked(retry)
+    }
+
     /// Tells a legacy server that the roots have changed. Any other server asks each time it needs them.
     pub fn roots_changed(&self) {
         if !self.wire().is_modern() && self.wire().options().roots {

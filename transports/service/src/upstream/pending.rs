@@ -41,7 +41,7 @@ impl Pending {
         if json.len() > limit {
             return Err(LinkError::from(Cause::TooLarge(limit)).unsent());
         }
-        wire.calls().open(id, method == Some(Method::Listen), patience)?;
+        wire.calls().open(id, method, patience)?;
         let transfer = wire.transmit(Outgoing { json: json.into(), id: Some(id), method, revision, routing });
         let cancellable = match method {
             Some(Method::Initialize | Method::Discover | Method::Ping) => false,
@@ -73,7 +73,7 @@ impl Pending {
     /// A subscription that this side feeds, and of which the server knows nothing.
     pub(super) fn local(wire: &Wire) -> Result<Self, LinkError> {
         let id = wire.calls().mint();
-        wire.calls().open(id, true, None)?;
+        wire.calls().open(id, Some(Method::Listen), None)?;
         Ok(Self { wire: wire.clone(), id, transfer: None, in_table: true, cancellable: false })
     }
 

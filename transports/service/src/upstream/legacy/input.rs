@@ -43,6 +43,16 @@ pub(super) enum Retry {
 }
 
 impl State {
+    pub(in crate::upstream) fn has_parked_calls(&self) -> bool {
+        !self.parked.calls.lock().is_empty()
+    }
+
+    pub(in crate::upstream) fn has_parked(&self, retry: &Request) -> bool {
+        let handle = || self.parked.sealer().open(retry).ok().flatten();
+        self.has_parked_calls()
+            && handle().is_some_and(|handle| self.parked.calls.lock().contains_key(&handle[..]))
+    }
+
     pub(in crate::upstream) fn release_parked(&self) {
         let parked = std::mem::take(&mut *self.parked.calls.lock());
         drop(parked);
@@ -95,19 +105,32 @@ pub(super) fn park(
 
     let (keep, resumed) = oneshot::channel();
     lot.calls.lock().insert(handle, Parked { pending, question, _expiry: keep });
-    let watched = wire.clone();
+    let (watched, session_ended) = (wire.clone(), end_of_session(request));
     wire.spawn(async move {
-        tokio::select! {
+        let why = tokio::select! {
             _ = resumed => return,
-            _ = watched.closed() => {}
-            () = tokio::time::sleep(watched.limits().abandoned_call) => {}
-        }
+            _ = watched.closed() => "The connection was closed",
+            () = session_ended => "The caller's session has ended",
+            () = tokio::time::sleep(watched.limits().abandoned_call) => {
+                "The caller did not answer in time (abandoned_call)"
+            }
+        };
         if let Some(parked) = watched.legacy().parked.take(&handle) {
-            let refusal = RpcError::internal("The caller did not answer in time (abandoned_call)");
-            watched.respond(view(&parked.question).id(), Err(refusal));
+            watched.respond(view(&parked.question).id(), Err(RpcError::internal(why)));
         }
     });
     Ok(result)
+}
+
+/// Never ready for a caller that has no session.
+fn end_of_session(request: &Request) -> impl Future<Output = ()> + use<> {
+    let has_ended = request.session().map(|_| request.session_has_ended());
+    async move {
+        let Some(has_ended) = has_ended else { return std::future::pending().await };
+        while !has_ended() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
 }
 
 #[inline]

@@ -1,0 +1,12 @@
+//! The gateway as a library. Its command is tested in the interop suite `gateway-command`.
+
+#![cfg(target_os = "linux")]
+
+mod callers;
+mod catalogue;
+mod eras;
+mod faults;
+mod fixtures;
+mod operation;
+mod policy;
+mod relay;

@@ -1,0 +1,78 @@
+//! The audit log, metrics, readiness and reloading.
+
+use serde_json::{Value, json};
+
+use crate::fixtures::{User, config, eventually, exists, metric, puppet, start, text};
+
+#[tokio::test]
+async fn each_call_is_logged_and_counted_once() {
+    for with_arguments in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join("audit.jsonl");
+        let settings = json!({"auditLog": log, "auditArguments": with_arguments, "policy": {"deny": "env"}});
+        let gateway = start(json!({"p": puppet(json!({}))}), settings);
+        let ada = User::named(&gateway, "ada\nlovelace", &[]);
+        for tool in ["p__echo", "p__env", "made\nup"] {
+            ada.call(tool, json!({"text": "s3cret"})).await;
+        }
+        ada.request("resources/read", json!({"uri": "db://me:passw0rd@host/a?key=s3cret"})).await;
+        let running = ada.hang().await;
+        running.abort();
+        running.await.unwrap_err();
+
+        let written = std::fs::read_to_string(log).unwrap();
+        let lines: Vec<Value> = written.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let outcomes: Vec<_> = lines.iter().map(|line| &line["outcome"]).collect();
+        assert_eq!(outcomes, ["ok", "denied", "invalid", "invalid", "ok", "cancelled"]);
+        assert_eq!(
+            ["principal", "name", "server"].map(|key| &lines[0][key]),
+            ["ada\nlovelace", "p__echo", "p"]
+        );
+        assert!(lines[0]["durationMs"].as_f64().unwrap() > 0.0);
+        assert_eq!((written.contains("s3cret"), written.contains("passw0rd")), (with_arguments, false));
+
+        assert_eq!(metric(&gateway, r#"calls_total{server="p",method="tools/call",outcome="ok"}"#), 2);
+        assert_eq!(metric(&gateway, r#"calls_total{server="",method="tools/call",outcome="invalid"}"#), 1);
+        assert!(["ada", "made", "echo"].iter().all(|word| !gateway.metrics().contains(word)));
+        gateway.shutdown().await;
+        assert_eq!(metric(&gateway, r#"upstream_instances{server="p"}"#), 0);
+    }
+}
+
+#[tokio::test]
+async fn it_is_ready_once_each_server_has_answered_or_failed() {
+    let gateway = start(json!({"p": puppet(json!({})), "broken": {"command": "false"}}), json!({}));
+    gateway.warm_up();
+    assert!(!gateway.is_ready());
+    eventually(async || gateway.is_ready()).await;
+    assert_eq!(metric(&gateway, r#"upstream_instances{server="p"}"#), 1);
+    gateway.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_reload_keeps_what_is_unchanged_and_drops_no_call() {
+    let servers = |version: u8| {
+        let changed = puppet(json!({"env": {"VERSION": version}}));
+        json!({"same": puppet(json!({})), "p": changed, "q": changed})
+    };
+    let gateway = start(servers(1), json!({}));
+    let user = User::local(&gateway);
+    let [same, p, q] = [user.text("same__pid").await, user.text("p__pid").await, user.text("q__pid").await];
+    let asked = user.call("q__ask", json!({})).await;
+    user.text("p__doze").await;
+
+    let reload = async {
+        gateway.reload(config(servers(2), json!({"policy": {"deny": "env"}}))).unwrap();
+        assert_ne!(user.text("p__pid").await, p);
+    };
+    let (running, ()) = tokio::join!(biased; user.text("p__pid"), reload);
+    assert_eq!(running, p);
+    assert_eq!(text(&user.answer("q__ask", json!({}), &asked, json!({"action": "accept"})).await), q);
+    assert_eq!(user.text("same__pid").await, same);
+    eventually(async || !exists(&p) && !exists(&q)).await;
+
+    gateway.reload(config(json!({}), json!({"policy": {"dney": []}}))).unwrap_err();
+    assert_eq!(user.text("same__pid").await, same);
+    assert!(user.text("same__env").await.starts_with("Unknown tool"));
+    gateway.shutdown().await;
+}
