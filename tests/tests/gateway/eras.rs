@@ -114,6 +114,26 @@ async fn a_question_that_may_be_for_either_of_two_callers_is_refused() {
 }
 
 #[tokio::test]
+async fn an_unanswered_question_blocks_other_callers_questions_but_not_its_own_callers() {
+    let gateway = start(json!({"p": puppet(json!({"shared": true}))}), json!({}));
+    let (ada, bob) = (User::named(&gateway, "ada", &[]), User::named(&gateway, "bob", &[]));
+    for _ in 0..3 {
+        assert_eq!(ada.call("p__ask", json!({})).await["resultType"], "input_required");
+    }
+    assert_eq!(bob.text("p__ask").await, "refused");
+    gateway.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_call_that_fails_for_want_of_a_capability_says_so_in_either_era() {
+    for era in ERAS {
+        let gateway = start(fixtures(era, false), json!({}));
+        assert_eq!(User::local(&gateway).call("test_missing_capability", json!({})).await["code"], -32021);
+        gateway.shutdown().await;
+    }
+}
+
+#[tokio::test]
 async fn only_the_caller_who_was_asked_can_answer_and_only_once() {
     let gateway = start(json!({"p": puppet(json!({"shared": true}))}), json!({}));
     let (ada, bob) = (User::named(&gateway, "ada", &[]), User::named(&gateway, "bob", &[]));

@@ -9,11 +9,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use mcpwire_core::Frame;
-use mcpwire_core::protocol::Method;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
+use super::tie::{self, Claim, Role};
 use super::{Cause, LinkError, Wire};
 
 /// How long to wait for a reply.
@@ -63,18 +63,9 @@ struct Slot {
     unread: usize,
     end: Option<Result<Frame<Bytes>, LinkError>>,
     reader: Option<Waker>,
-    role: Role,
+    claim: Claim,
     wait: Option<(Patience, Instant)>,
     pauses: Vec<Arc<Interest>>,
-}
-
-/// Whether the server's requests and log messages can belong to a call.
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Ordinary,
-    /// A gateway refreshes its lists at any moment, which must not cost a caller its question.
-    List,
-    Subscription,
 }
 
 /// What arrived for a call.
@@ -107,25 +98,10 @@ impl Calls {
         self.minted.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub(super) fn open(
-        &self,
-        id: u64,
-        method: Option<Method>,
-        patience: Option<Patience>,
-    ) -> Result<(), LinkError> {
-        let role = match method {
-            Some(Method::Listen) => Role::Subscription,
-            Some(
-                Method::ListTools
-                | Method::ListPrompts
-                | Method::ListResources
-                | Method::ListResourceTemplates,
-            ) => Role::List,
-            _ => Role::Ordinary,
-        };
+    pub(super) fn open(&self, id: u64, claim: Claim, patience: Option<Patience>) -> Result<(), LinkError> {
         let wait = patience.map(|patience| (patience, Instant::now() + patience.quiet));
         let (messages, pauses) = (VecDeque::new(), Vec::new());
-        let slot = Slot { messages, unread: 0, end: None, reader: None, role, wait, pauses };
+        let slot = Slot { messages, unread: 0, end: None, reader: None, claim, wait, pauses };
         let mut table = self.table.lock();
         if let Some(reason) = &table.closed {
             return Err(reason.clone().unsent());
@@ -185,17 +161,22 @@ impl Calls {
         slot.is_some_and(|slot| slot.end.as_ref().is_none_or(Result::is_err))
     }
 
-    /// The call in flight, if there is exactly one. Lists count only when nothing else is in flight.
+    /// The call to which a message that names none belongs, if that is certain.
     pub(super) fn only(&self) -> Option<u64> {
         let table = self.table.lock();
-        let of =
-            |role| table.slots.iter().filter(move |(_, slot)| slot.role == role && slot.may_be_running());
-        let mut running = of(if of(Role::Ordinary).next().is_some() { Role::Ordinary } else { Role::List });
-        running.next().filter(|_| running.next().is_none()).map(|(&id, _)| id)
+        tie::only(
+            table.slots.iter().filter(|(_, slot)| slot.may_be_running()).map(|(&id, slot)| (id, &slot.claim)),
+        )
+    }
+
+    pub(super) fn set_parked(&self, id: u64, is_parked: bool) {
+        if let Some(slot) = self.table.lock().slots.get_mut(&id) {
+            slot.claim.is_parked = is_parked;
+        }
     }
 
     pub(super) fn is_subscription(&self, id: u64) -> bool {
-        self.table.lock().slots.get(&id).is_some_and(|slot| slot.role == Role::Subscription)
+        self.table.lock().slots.get(&id).is_some_and(|slot| slot.claim.role == Role::Subscription)
     }
 
     /// Returns whether it was open.
@@ -278,7 +259,7 @@ impl Slot {
     }
 
     fn may_be_running(&self) -> bool {
-        self.role != Role::Subscription && !matches!(self.end, Some(Ok(_)))
+        self.claim.role != Role::Subscription && !matches!(self.end, Some(Ok(_)))
     }
 
     fn fail(&mut self, error: LinkError) -> Option<Waker> {

@@ -11,6 +11,7 @@ mod pending;
 mod relay;
 mod rewrite;
 mod route;
+mod tie;
 mod wire;
 
 use std::sync::Arc;

@@ -9,8 +9,9 @@ use mcpwire_core::protocol::{Method, Revision};
 use mcpwire_core::write::{self, Object};
 
 use super::calls::{Arrival, Patience};
+use super::tie::Claim;
 use super::{Answer, Cause, LinkError, Outgoing, Routing, Transfer, UpstreamError, Wire};
-use crate::Encoded;
+use crate::{Encoded, Request};
 
 /// A place in the table of calls. Dropping it cancels the request.
 pub(super) struct Pending {
@@ -32,6 +33,7 @@ impl Pending {
     pub(super) fn start(
         wire: &Wire,
         (method, revision): (Option<Method>, Revision),
+        request: Option<&Request>,
         routing: Routing<'_>,
         patience: Option<Patience>,
         encode: impl FnOnce(u64) -> Vec<u8>,
@@ -41,7 +43,7 @@ impl Pending {
         if json.len() > limit {
             return Err(LinkError::from(Cause::TooLarge(limit)).unsent());
         }
-        wire.calls().open(id, method, patience)?;
+        wire.calls().open(id, Claim::new(method, request.filter(|_| revision.is_legacy())), patience)?;
         let transfer = wire.transmit(Outgoing { json: json.into(), id: Some(id), method, revision, routing });
         let cancellable = match method {
             Some(Method::Initialize | Method::Discover | Method::Ping) => false,
@@ -60,6 +62,7 @@ impl Pending {
         Self::start(
             wire,
             (Some(method), revision),
+            None,
             Routing::default(),
             Some(Patience::of_handshake(wire)),
             |id| {
@@ -73,7 +76,7 @@ impl Pending {
     /// A subscription that this side feeds, and of which the server knows nothing.
     pub(super) fn local(wire: &Wire) -> Result<Self, LinkError> {
         let id = wire.calls().mint();
-        wire.calls().open(id, Some(Method::Listen), None)?;
+        wire.calls().open(id, Claim::new(Some(Method::Listen), None), None)?;
         Ok(Self { wire: wire.clone(), id, transfer: None, in_table: true, cancellable: false })
     }
 

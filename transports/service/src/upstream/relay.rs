@@ -197,7 +197,7 @@ pub(super) fn start(
         arguments: view.params().arguments(),
         mirrors,
     };
-    Pending::start(wire, (view.method(), revision), routing, patience, |id| {
+    Pending::start(wire, (view.method(), revision), Some(request), routing, patience, |id| {
         rewrite::request(request, id, new_subject, revision, wire.options())
     })
 }

@@ -91,6 +91,13 @@ pub(super) fn admit(
     }
 }
 
+/// The capability for want of which a 2026-07-28 caller cannot be asked `question`.
+pub(super) fn lacked(request: &Request, question: mcpwire_core::Request<'_>) -> Option<Capability> {
+    let params = question.params().json().unwrap_or(Json::EMPTY_OBJECT);
+    Capability::needed_by(question.method()?, params)
+        .filter(|&needed| !request.revision().is_legacy() && !request.supports(needed))
+}
+
 /// Parks a call, and returns the result that puts the server's question to the caller.
 pub(super) fn park(
     wire: &Wire,
@@ -103,6 +110,7 @@ pub(super) fn park(
     let wanted = asked.method().map(|method| (method, asked.params().json().unwrap_or(Json::EMPTY_OBJECT)));
     let result = input_required(wanted, Some(&lot.sealer().seal(request, &handle)?))?;
 
+    wire.calls().set_parked(pending.id(), true);
     let (keep, resumed) = oneshot::channel();
     lot.calls.lock().insert(handle, Parked { pending, question, _expiry: keep });
     let (watched, session_ended) = (wire.clone(), end_of_session(request));
@@ -147,6 +155,7 @@ pub(super) fn resume(wire: &Wire, request: &Request) -> Result<Retry, UpstreamEr
         let message = "requestState has been used or has expired; send the request again without it";
         return Err(RpcError::invalid_params(message).into());
     };
+    wire.calls().set_parked(pending.id(), false);
     match params.input_responses().and_then(|given| given.get(&key(0))).filter(|answer| answer.is_object()) {
         Some(answer) => wire.respond(view(&question).id(), Ok(answer)),
         None => return park(wire, request, pending, question).map(Retry::Unanswered),

@@ -6,7 +6,7 @@ mod input;
 mod session;
 
 use bytes::Bytes;
-use mcpwire_core::protocol::{ErrorCode, Method, Revision, RpcError, fit};
+use mcpwire_core::protocol::{Capability, ErrorCode, Method, Revision, RpcError, fit};
 use mcpwire_core::{Frame, Json, Message};
 use parking_lot::Mutex;
 
@@ -16,6 +16,7 @@ use super::calls::Arrival;
 use super::pending::Step;
 use super::relay::{self, Audience};
 use super::{Answer, Patience, UpstreamError, Wire, rewrite};
+use crate::Request;
 use input::Retry;
 
 /// What is kept of a legacy server.
@@ -56,27 +57,43 @@ pub(super) async fn relay(
             session::begin(wire, || relay::start(wire, request, new_subject, &[], patience)).await?
         }
     };
+    let mut lacked = None;
     loop {
         match step {
             Step::Message(frame) => match frame.view() {
                 Message::Request(question) => match input::admit(wire, request, question) {
                     Ok(()) => return input::park(wire, request, pending, frame),
                     Err(refusal) => {
+                        lacked = lacked.or(input::lacked(request, question));
                         wire.respond(question.id(), Err(refusal));
                         audience.pass(None).await;
                     }
                 },
                 _ => audience.pass(rewrite::notification(&frame, request)).await,
             },
-            Step::End(Err(UpstreamError::Rpc(error))) => {
-                let visits = (error.code() == ErrorCode::LEGACY_URL_ELICITATION)
-                    .then(|| input::visits(request, &error));
-                let fitted = || Err(fit::error(request.method(), error, Revision::LATEST).into());
-                return visits.flatten().unwrap_or_else(fitted);
-            }
-            Step::End(end) => return end,
+            Step::End(end) => return conclude(request, end, lacked),
         }
         step = pending.next().await;
+    }
+}
+
+/// A call that failed after its caller could not be asked ends as it would on a 2026-07-28 server.
+fn conclude(
+    request: &Request,
+    end: Result<Answer, UpstreamError>,
+    lacked: Option<Capability>,
+) -> Result<Answer, UpstreamError> {
+    let is_error = |answer: &Answer| answer.json().get("isError").and_then(Json::as_bool) == Some(true);
+    match (end, lacked) {
+        (Ok(answer), Some(needed)) if is_error(&answer) => Err(RpcError::missing_capability(needed).into()),
+        (Err(UpstreamError::Rpc(_)), Some(needed)) => Err(RpcError::missing_capability(needed).into()),
+        (Err(UpstreamError::Rpc(error)), None) => {
+            let visits =
+                (error.code() == ErrorCode::LEGACY_URL_ELICITATION).then(|| input::visits(request, &error));
+            let fitted = || Err(fit::error(request.method(), error, Revision::LATEST).into());
+            visits.flatten().unwrap_or_else(fitted)
+        }
+        (end, _) => end,
     }
 }
 
