@@ -20,6 +20,10 @@ pub(crate) struct Arguments {
     /// Serve /metrics, /healthz and /readyz on this address, to anyone who can reach it
     #[arg(long, value_name = "HOST:PORT")]
     admin: Option<String>,
+    /// Export a span for each request over OTLP/HTTP, to OTEL_EXPORTER_OTLP_ENDPOINT
+    #[cfg(feature = "otel")]
+    #[arg(long)]
+    otel: bool,
 }
 
 pub(crate) async fn run(arguments: Arguments) -> mcpwire::Result<()> {
@@ -29,7 +33,8 @@ pub(crate) async fn run(arguments: Arguments) -> mcpwire::Result<()> {
     served
 }
 
-async fn serve(Arguments { config, serving, admin }: Arguments, gateway: &Gateway) -> mcpwire::Result<()> {
+async fn serve(arguments: Arguments, gateway: &Gateway) -> mcpwire::Result<()> {
+    let Arguments { config, serving, admin, .. } = arguments;
     #[cfg(unix)]
     reload_at_hangup(config, gateway.clone())?;
     #[cfg(not(unix))]
@@ -39,6 +44,13 @@ async fn serve(Arguments { config, serving, admin }: Arguments, gateway: &Gatewa
     }
     if serving.is_for_local_user() {
         gateway.warm_up();
+    }
+    #[cfg(feature = "otel")]
+    if arguments.otel {
+        let telemetry = crate::telemetry::Telemetry::start()?;
+        let served = serving.serve(telemetry.around(gateway.clone())).await;
+        telemetry.finish().await;
+        return served;
     }
     serving.serve(gateway.clone()).await
 }

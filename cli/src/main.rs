@@ -5,6 +5,8 @@
 mod demo;
 mod gateway;
 mod serving;
+#[cfg(feature = "otel")]
+mod telemetry;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

@@ -155,15 +155,8 @@ impl ClientBuilder {
     /// stdio, within the client's limits, so with [`revision`](Self::revision) a test sees what a legacy
     /// host would.
     pub async fn in_process(self, service: impl Service) -> Result<Client, ClientError> {
-        let ((input, replies), (requests, output)) = (tokio::io::duplex(PIPE), tokio::io::duplex(PIPE));
-        tokio::spawn(mcpwire_stdio::serve_stream(
-            service,
-            self.limits,
-            requests,
-            replies,
-            std::future::pending(),
-        ));
-        self.stream(input, output).await
+        let limits = self.limits;
+        self.build(|options| mcpwire_stdio::connect_service(service, limits, options)).await
     }
 
     async fn build<F>(self, connect: impl FnOnce(UpstreamOptions) -> F) -> Result<Client, ClientError>
@@ -207,5 +200,3 @@ impl fmt::Debug for ClientBuilder {
         f.debug_struct("ClientBuilder").field("settings", &self.settings).finish_non_exhaustive()
     }
 }
-
-const PIPE: usize = 256 << 10;
