@@ -127,7 +127,7 @@ impl Connections {
         let task = self.tasks.spawn(async move {
             let (mut connection, mut told) = (pin!(protocol.serve_connection(socket, service)), false);
             let served = poll_fn(|cx| {
-                if !told && closing.is_closing(cx) {
+                if closing.is_closing(cx) && !told {
                     told = true;
                     connection.as_mut().graceful_shutdown();
                 }
@@ -153,6 +153,7 @@ impl Connections {
             if watch.is_overdue(now, limits) {
                 task.abort();
             }
+            watch.probe();
         }
         self.watches.shrink_to(2 * self.watches.len());
     }

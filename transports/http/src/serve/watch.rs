@@ -4,13 +4,14 @@
 //! request costs no timer and no reading of the clock.
 
 use std::io::{self, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use atomic_waker::AtomicWaker;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
+use tokio::net::TcpStream;
 use tokio::time::Instant;
 
 use super::HttpLimits;
@@ -21,6 +22,11 @@ pub(super) struct Activity {
     requests: AtomicU64,
     written: AtomicU64,
     blocked: AtomicBool,
+    /// No read is waiting. hyper makes none during a request while it holds bytes that came after that
+    /// request, and so would not notice a disconnect.
+    deaf: AtomicBool,
+    /// The next flush is to find out whether the client has gone.
+    doubted: AtomicBool,
     /// Each large piece of a reply holds a reference to this until it has been written.
     owed: Arc<()>,
     closing: AtomicBool,
@@ -85,18 +91,34 @@ impl Watch {
         now - self.idle_since >= limits.header_timeout || now - self.stalled_since >= limits.write_timeout
     }
 
+    /// Has a busy connection that is not reading check whether its client is still there.
+    pub(super) fn probe(&self) {
+        if self.activity.deaf.load(Relaxed) && !self.is_idle() {
+            self.activity.doubted.store(true, Relaxed);
+            self.activity.task.wake();
+        }
+    }
+
     fn is_owing(&self) -> bool {
         self.activity.blocked.load(Relaxed) || Arc::strong_count(&self.activity.owed) > 1
     }
 }
 
 /// A socket that counts what is written to it.
-pub(super) struct Counting<S> {
-    pub(super) socket: S,
+pub(super) struct Counting {
+    pub(super) socket: TcpStream,
     pub(super) activity: Arc<Activity>,
 }
 
-impl<S> Counting<S> {
+impl Counting {
+    /// The reactor knows this without a read, however many bytes are still unread.
+    #[cold]
+    fn has_hung_up(&self) -> bool {
+        self.activity.doubted.store(false, Relaxed);
+        let ready = pin!(self.socket.ready(Interest::READABLE)).poll(&mut Context::from_waker(Waker::noop()));
+        matches!(ready, Poll::Ready(Ok(ready)) if ready.is_read_closed())
+    }
+
     #[inline]
     fn count(&self, write: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         let Activity { written, blocked, .. } = &*self.activity;
@@ -108,18 +130,20 @@ impl<S> Counting<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Counting<S> {
+impl AsyncRead for Counting {
     #[inline]
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(cx, buffer)
+        let read = Pin::new(&mut self.socket).poll_read(cx, buffer);
+        self.activity.deaf.store(read.is_ready(), Relaxed);
+        read
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Counting<S> {
+impl AsyncWrite for Counting {
     #[inline]
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.socket).poll_write(cx, bytes);
@@ -142,6 +166,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Counting<S> {
 
     #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes whenever it is polled, even with nothing to write.
+        if self.activity.doubted.load(Relaxed) && self.has_hung_up() {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         Pin::new(&mut self.socket).poll_flush(cx)
     }
 
