@@ -66,7 +66,7 @@ impl Endpoint {
             }
         };
         if tokio::time::timeout(self.0.limits().drain_at_shutdown, idle).await.is_err() {
-            sessions.iter().chain(&self.0.sessions.busy()).for_each(Session::fail);
+            self.0.fail_all();
         }
     }
 }
@@ -90,6 +90,11 @@ impl Shared {
     #[inline]
     pub(super) fn limits(&self) -> &Limits {
         self.stateless.driver().limits()
+    }
+
+    /// Answers every unfinished call with an error.
+    pub(super) fn fail_all(&self) {
+        self.sessions.busy().iter().chain([&self.stateless]).for_each(Session::fail);
     }
 
     #[inline]

@@ -16,7 +16,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs};
 use tokio::task::{self, AbortHandle, JoinSet};
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::time::{Instant, MissedTickBehavior, timeout};
 
 use super::endpoint::Shared;
 use super::respond::Refusal;
@@ -160,17 +160,28 @@ impl Connections {
 
     async fn close_all(mut self) {
         self.watches.values().for_each(|(watch, _)| watch.activity.close());
-        let deadline = Instant::now() + self.endpoint.0.limits().drain_at_shutdown + LAST_WRITES;
-        self.endpoint.drain().await;
-        // A connection that never completed a request would not end by itself.
-        while Instant::now() < deadline && !self.watches.values().all(|(watch, _)| watch.is_idle()) {
-            _ = tokio::time::timeout(Duration::from_millis(10), async {
-                while self.reap().await.is_some() {}
-            })
-            .await;
+        // A request whose body is still on its way is no call yet, so draining does not wait for it.
+        let endpoint = self.endpoint.clone();
+        let drained = async {
+            endpoint.drain().await;
+            self.idle().await;
+        };
+        if timeout(endpoint.0.limits().drain_at_shutdown, drained).await.is_err() {
+            endpoint.0.fail_all();
+            _ = timeout(LAST_WRITES, self.idle()).await;
         }
-        _ = tokio::time::timeout(Duration::from_millis(100), async { while self.reap().await.is_some() {} })
-            .await;
+        self.reap_for(Duration::from_millis(100)).await;
+    }
+
+    /// Waits until nothing is being answered. A connection that never completed a request would not end.
+    async fn idle(&mut self) {
+        while !self.watches.values().all(|(watch, _)| watch.is_idle()) {
+            self.reap_for(Duration::from_millis(10)).await;
+        }
+    }
+
+    async fn reap_for(&mut self, patience: Duration) {
+        _ = timeout(patience, async { while self.reap().await.is_some() {} }).await;
     }
 }
 
