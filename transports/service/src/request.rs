@@ -90,7 +90,9 @@ impl Request {
             Capability::UrlElicitation | Capability::SamplingWithTools => Revision::V2025_11_25,
             _ => Revision::V2024_11_05,
         };
-        self.revision() >= first && capability.is_declared_in(self.capabilities())
+        // A legacy client is asked on the stream of the reply.
+        let reachable = !(self.caller.reply_only && self.peer.is_some());
+        reachable && self.revision() >= first && capability.is_declared_in(self.capabilities())
     }
 
     /// The name and version that the sender gives for itself. Nothing verifies them.
