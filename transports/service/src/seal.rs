@@ -92,32 +92,32 @@ fn binding(request: &Request) -> Vec<u8> {
     }
     field(&mut out, b'm', &view.method_name().decode());
     for part in [view.subject(), view.params().arguments()] {
-        canonical(&mut out, part.unwrap_or(Json::EMPTY_OBJECT));
+        canonical(&mut out, part.unwrap_or(Json::EMPTY_OBJECT), DEEPEST);
     }
     out
 }
 
 /// Writes a value so that it comes out the same after a client has decoded and encoded it again.
-fn canonical(out: &mut Vec<u8>, value: Json<'_>) {
+fn canonical(out: &mut Vec<u8>, value: Json<'_>, levels: usize) {
     match (value.kind(), value.text(), value.as_integer()) {
         (_, Some(text), _) => field(out, b's', &text.decode()),
         (_, _, Some(integer)) => field(out, b'n', &integer.to_string()),
         (Kind::Number, ..) => {
             field(out, b'n', &value.as_f64().map_or(value.to_string(), |float| format!("{float:e}")))
         }
-        (Kind::Array, ..) => {
+        (Kind::Array, ..) if levels > 0 => {
             out.push(b'[');
-            value.elements().for_each(|element| canonical(out, element));
+            value.elements().for_each(|element| canonical(out, element, levels - 1));
             out.push(b']');
         }
-        (Kind::Object, ..) => {
+        (Kind::Object, ..) if levels > 0 => {
             let mut members: Vec<_> =
                 value.members().map(|member| (member.key.decode(), member.value)).collect();
             members.sort_by(|left, right| left.0.cmp(&right.0));
             out.push(b'{');
             for (key, value) in members {
                 field(out, b'k', &key);
-                canonical(out, value);
+                canonical(out, value, levels - 1);
             }
             out.push(b'}');
         }
@@ -136,3 +136,5 @@ fn now_ms() -> u64 {
 }
 
 const NONCE: usize = 24;
+/// Each level reads the text below it once more, so deeper values must come back as they were written.
+const DEEPEST: usize = 32;
