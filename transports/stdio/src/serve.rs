@@ -122,6 +122,11 @@ impl<W: AsyncWrite + Unpin> Link<W> {
         let _cancel = CancelOnDrop(self);
         let (mut reading, mut shutdown) = (pin!(reading), pin!(shutdown));
         let limits = self.session.driver().limits();
+        let last_writes = async {
+            self.drained.notify_one();
+            // The last replies get as long again to leave, in case the client has stopped reading.
+            tokio::time::sleep(limits.drain_at_shutdown).await;
+        };
         let winding_down = async {
             tokio::select! {
                 read = &mut reading => {
@@ -131,16 +136,14 @@ impl<W: AsyncWrite + Unpin> Link<W> {
                         () = self.drain(limits.drain_at_end_of_input) => {}
                         () = hurried => self.drain(Duration::ZERO).await,
                     }
+                    last_writes.await;
                 }
                 // Reading goes on meanwhile: it may be halfway through a write, or bring a cancellation.
                 () = &mut shutdown => tokio::select! {
-                    () = self.drain(limits.drain_at_shutdown) => {}
+                    () = async { self.drain(limits.drain_at_shutdown).await; last_writes.await } => {}
                     Err(error) = &mut reading => return Err(error),
                 },
             }
-            self.drained.notify_one();
-            // The last replies get as long again to leave, in case the client has stopped reading.
-            tokio::time::sleep(limits.drain_at_shutdown).await;
             Ok(())
         };
         let ended = tokio::select! {
