@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mcpwire_core::protocol::{Method, RpcError, meta};
 use mcpwire_core::write::{self, Object};
@@ -25,15 +26,20 @@ pub(super) enum Topic {
 pub(super) struct Hub(Mutex<HashMap<Topic, HashMap<usize, Arc<Subscriber>>>>);
 
 struct Subscriber {
-    id: Box<[u8]>,
+    /// Kept whole, so that a transport goes on counting the bytes that the topics were copied from.
+    request: Request,
     emitter: Emitter,
-    /// It has fallen so far behind that it missed something.
-    lapped: Notify,
+    /// It has fallen so far behind that it missed something. It gets nothing more, so that it catches up
+    /// and learns that its subscription has ended.
+    lapped: AtomicBool,
+    ended: Notify,
 }
 
 impl Hub {
     pub(super) fn publish(&self, topic: &Topic) {
-        for subscriber in self.0.lock().get(topic).into_iter().flat_map(HashMap::values) {
+        let hub = self.0.lock();
+        let subscribers = hub.get(topic).into_iter().flat_map(HashMap::values);
+        for subscriber in subscribers.filter(|subscriber| !subscriber.lapped.load(Ordering::Relaxed)) {
             let message = match topic {
                 Topic::List(method) => subscriber.message(*method, |_| {}),
                 Topic::Resource(uri) => {
@@ -41,16 +47,21 @@ impl Hub {
                 }
             };
             if !subscriber.emitter.emit(message) {
-                subscriber.lapped.notify_one();
+                subscriber.lapped.store(true, Ordering::Relaxed);
+                subscriber.ended.notify_one();
             }
         }
     }
 }
 
 impl Subscriber {
+    fn id(&self) -> &[u8] {
+        self.request.view().id().json().as_bytes()
+    }
+
     fn message(&self, method: Method, params: impl FnOnce(&mut Object<'_>)) -> Encoded {
         Encoded::notification(method.name(), |object| {
-            object.object("_meta").raw(meta::SUBSCRIPTION_ID, &self.id);
+            object.object("_meta").raw(meta::SUBSCRIPTION_ID, self.id());
             params(object);
         })
     }
@@ -88,8 +99,12 @@ pub(super) fn listen(server: &ServerHandle, request: &Request) -> Result<Call, R
     let uris = filter.get(RESOURCES).and_then(Json::non_null).filter(|_| server.offers(Offer::Resources));
     let uris = uris.map(subscribed_uris).transpose()?;
 
-    let id = request.view().id().json().as_bytes().into();
-    let subscriber = Arc::new(Subscriber { id, emitter: Emitter::new(), lapped: Notify::new() });
+    let subscriber = Arc::new(Subscriber {
+        request: request.clone(),
+        emitter: Emitter::new(),
+        lapped: AtomicBool::new(false),
+        ended: Notify::new(),
+    });
     subscriber.emitter.emit(subscriber.message(Method::Acknowledged, |params| {
         let mut agreed = params.object("notifications");
         lists.iter().for_each(|(flag, ..)| _ = agreed.boolean(flag, true));
@@ -113,8 +128,8 @@ pub(super) fn listen(server: &ServerHandle, request: &Request) -> Result<Call, R
     let subscription = Subscription { server: server.clone(), subscriber, topics };
     let until_lapped = async move {
         let subscription = subscription;
-        subscription.subscriber.lapped.notified().await;
-        Ok(Reply::end_of_subscription(&subscription.subscriber.id))
+        subscription.subscriber.ended.notified().await;
+        Ok(Reply::end_of_subscription(subscription.subscriber.id()))
     };
     Ok(Call::future(until_lapped).with_emitter(emitter))
 }
