@@ -31,7 +31,8 @@ impl Options {
             separator(input)?;
         }
         while !input.is_empty() {
-            let key: Ident = input.parse()?;
+            let unnamed = |_| input.error(r#"an option starts with its name, as in `name = "..."`"#);
+            let key: Ident = input.parse().map_err(unnamed)?;
             match (key.to_string().as_str(), primitive) {
                 ("inline", _) => options.inline = Some(key.span()),
                 ("name", _) => options.name = Some(value(&key, input)?),
@@ -40,7 +41,8 @@ impl Options {
                     options.texts.push((key.clone(), value(&key, input)?));
                 }
                 ("read_only" | "destructive" | "idempotent" | "open_world", Primitive::Tool) => {
-                    let holds = !input.peek(Token![=]) || value::<LitBool>(&key, input)?.value;
+                    let unclear = |_| Error::new(key.span(), format!("write `{key}` or `{key} = false`"));
+                    let holds = !input.peek(Token![=]) || value::<LitBool>(&key, input).map_err(unclear)?.value;
                     options.hints.push((key, holds));
                 }
                 _ => return Err(unknown(&key, primitive)),
@@ -52,8 +54,8 @@ impl Options {
 }
 
 fn value<T: syn::parse::Parse>(key: &Ident, input: ParseStream<'_>) -> Result<T> {
-    input.parse::<Token![=]>().map_err(|_| Error::new(key.span(), format!("write `{key} = \"...\"`")))?;
-    input.parse()
+    let value = input.parse::<Token![=]>().and_then(|_| input.parse());
+    value.map_err(|_| Error::new(key.span(), format!("write `{key} = \"...\"`")))
 }
 
 fn separator(input: ParseStream<'_>) -> Result<()> {

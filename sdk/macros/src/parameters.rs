@@ -105,6 +105,10 @@ impl Argument {
 /// The type to decode for a reference. `&str` needs none: it borrows from the request.
 fn owned_for(declared: &Type) -> Result<Option<Type>> {
     match declared {
+        Type::Group(group) => owned_for(&group.elem),
+        Type::Reference(TypeReference { lifetime: Some(lifetime), .. }) if lifetime.ident == "static" => {
+            Err(Error::new_spanned(declared, "an argument lasts only as long as its call: leave out `'static`"))
+        }
         Type::ImplTrait(_) => {
             Err(Error::new_spanned(declared, "an argument needs a concrete type, such as `&str`"))
         }
@@ -122,7 +126,11 @@ fn owned_for(declared: &Type) -> Result<Option<Type>> {
 }
 
 fn referent(declared: &Type) -> Option<&Type> {
-    if let Type::Reference(reference) = declared { Some(&reference.elem) } else { None }
+    match declared {
+        Type::Reference(reference) => Some(&reference.elem),
+        Type::Group(group) => referent(&group.elem),
+        _ => None,
+    }
 }
 
 fn last_segment(declared: &Type) -> Option<&syn::PathSegment> {
