@@ -4,6 +4,7 @@
 //! A value changes only if the schema cannot accept its type at that place, so a valid one never does.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use mcpwire_core::write::{self, Object};
 use mcpwire_core::{Json, Kind};
@@ -41,10 +42,11 @@ impl Walk<'_> {
                 write::string(out, value.as_str());
             }
             Kind::Object if !wrong && self.path.len() < DEEPEST => {
-                let mut object = Object::new(out);
+                let (mut object, mut ambiguous) = (Object::new(out), None);
                 for member in value.members() {
                     let allowed = self.enter(Step::Member(member.key.decode().into_owned()));
-                    if !is_unset(member.value, allowed) {
+                    // Dropping one of two members with the same name would keep them from being refused.
+                    if !is_unset(member.value, allowed) || *ambiguous.get_or_insert_with(|| repeats_a_name(value)) {
                         self.value(object.key_as_written(member.key), member.value, allowed);
                     }
                     self.path.pop();
@@ -123,6 +125,11 @@ impl Step {
 /// Hosts send `null`, and forms an empty text, for what the user left out.
 fn is_unset(value: Json<'_>, allowed: Types) -> bool {
     !allowed.has(value.kind()) && allowed != Types::NONE && matches!(value.as_bytes(), b"null" | b"\"\"")
+}
+
+fn repeats_a_name(object: Json<'_>) -> bool {
+    let mut seen = HashSet::new();
+    !object.members().all(|member| seen.insert(member.key.decode()))
 }
 
 /// A set of [`Kind`]s.
