@@ -124,7 +124,12 @@ impl Step {
 
 /// Hosts send `null`, and forms an empty text, for what the user left out.
 fn is_unset(value: Json<'_>, allowed: Types) -> bool {
-    !allowed.has(value.kind()) && allowed != Types::NONE && matches!(value.as_bytes(), b"null" | b"\"\"")
+    let refused = match value.as_bytes() {
+        b"null" => !allowed.has(Kind::Null),
+        b"\"\"" => allowed.0 & Types::EMPTY_TEXT == 0,
+        _ => false,
+    };
+    refused && allowed != Types::NONE
 }
 
 fn repeats_a_name(object: Json<'_>) -> bool {
@@ -132,13 +137,14 @@ fn repeats_a_name(object: Json<'_>) -> bool {
     !object.members().all(|member| seen.insert(member.key.decode()))
 }
 
-/// A set of [`Kind`]s.
+/// A set of [`Kind`]s, and whether the empty text is among the values.
 #[derive(Clone, Copy, PartialEq)]
 struct Types(u8);
 
 impl Types {
     const NONE: Self = Self(0);
     const ALL: Self = Self(u8::MAX);
+    const EMPTY_TEXT: u8 = 1 << 7;
 
     fn has(self, kind: Kind) -> bool {
         self.0 & 1 << kind as u8 != 0
@@ -164,13 +170,17 @@ impl Types {
         let union = |values: &[Value], kind: fn(&Value) -> Kind| {
             Self(values.iter().fold(0, |set, one| set | 1 << kind(one) as u8))
         };
-        match (schema.get("type"), schema.get("enum"), schema.get("const")) {
+        let kinds = match (schema.get("type"), schema.get("enum"), schema.get("const")) {
             (Some(Value::Array(names)), ..) => union(names, named),
             (Some(name), ..) => union(std::slice::from_ref(name), named),
             (_, Some(Value::Array(values)), _) => union(values, of),
             (_, _, Some(value)) => union(std::slice::from_ref(value), of),
             _ => Self::ALL,
-        }
+        };
+        let takes_empty_text = kinds.has(Kind::String)
+            && schema["enum"].as_array().is_none_or(|values| values.iter().any(|value| value == ""))
+            && schema.get("const").is_none_or(|value| value == "");
+        Self(kinds.0 | if takes_empty_text { Self::EMPTY_TEXT } else { 0 })
     }
 }
 
