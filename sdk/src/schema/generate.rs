@@ -39,6 +39,11 @@ fn finish(mut schema: Schema) -> Value {
 fn plain(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     if has_type(schema, "integer") || has_type(schema, "number") {
+        // serde would make a larger number into an infinite `f32`.
+        if schema.get("format").is_some_and(|format| format == "float") {
+            schema.entry("minimum").or_insert(json!(-LARGEST_F32));
+            schema.entry("maximum").or_insert(json!(LARGEST_F32));
+        }
         schema.shift_remove("format");
     }
     if has_type(schema, "object") {
@@ -108,3 +113,6 @@ fn has_type(schema: &JsonObject, name: &str) -> bool {
         kind == name || kind.as_array().is_some_and(|all| all.iter().any(|one| one == name))
     })
 }
+
+/// `f32::MAX` as it is written in JSON.
+const LARGEST_F32: f64 = 3.402_823_5e38;
