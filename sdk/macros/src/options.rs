@@ -42,7 +42,8 @@ impl Options {
                 }
                 ("read_only" | "destructive" | "idempotent" | "open_world", Primitive::Tool) => {
                     let unclear = |_| Error::new(key.span(), format!("write `{key}` or `{key} = false`"));
-                    let holds = !input.peek(Token![=]) || value::<LitBool>(&key, input).map_err(unclear)?.value;
+                    let holds =
+                        !input.peek(Token![=]) || value::<LitBool>(&key, input).map_err(unclear)?.value;
                     options.hints.push((key, holds));
                 }
                 _ => return Err(unknown(&key, primitive)),

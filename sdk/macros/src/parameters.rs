@@ -106,9 +106,9 @@ impl Argument {
 fn owned_for(declared: &Type) -> Result<Option<Type>> {
     match declared {
         Type::Group(group) => owned_for(&group.elem),
-        Type::Reference(TypeReference { lifetime: Some(lifetime), .. }) if lifetime.ident == "static" => {
-            Err(Error::new_spanned(declared, "an argument lasts only as long as its call: leave out `'static`"))
-        }
+        Type::Reference(TypeReference { lifetime: Some(lifetime), .. }) if lifetime.ident == "static" => Err(
+            Error::new_spanned(declared, "an argument lasts only as long as its call: leave out `'static`"),
+        ),
         Type::ImplTrait(_) => {
             Err(Error::new_spanned(declared, "an argument needs a concrete type, such as `&str`"))
         }

@@ -46,7 +46,9 @@ impl Walk<'_> {
                 for member in value.members() {
                     let allowed = self.enter(Step::Member(member.key.decode().into_owned()));
                     // Dropping one of two members with the same name would keep them from being refused.
-                    if !is_unset(member.value, allowed) || *ambiguous.get_or_insert_with(|| repeats_a_name(value)) {
+                    if !is_unset(member.value, allowed)
+                        || *ambiguous.get_or_insert_with(|| repeats_a_name(value))
+                    {
                         self.value(object.key_as_written(member.key), member.value, allowed);
                     }
                     self.path.pop();

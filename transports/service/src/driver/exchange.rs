@@ -62,7 +62,11 @@ impl Exchange {
                     // The only message that is an array is the one with a batch's responses.
                     let answers_batch = self.id.is_empty() && message.as_ref().starts_with(b"[");
                     out.message(message);
-                    return Poll::Ready(Some(if answers_batch { Step::Response(None) } else { Step::Message }));
+                    return Poll::Ready(Some(if answers_batch {
+                        Step::Response(None)
+                    } else {
+                        Step::Message
+                    }));
                 }
             },
         };
