@@ -128,6 +128,12 @@ impl Context {
         if inputs.pending.is_empty() {
             return None;
         }
+        // For a legacy client, the adapter runs the rounds and counts them.
+        let limits = &self.0.setup.limits;
+        if inputs.carried.rounds >= limits.max_input_rounds && !self.request().revision().is_legacy() {
+            return Some(Err(limits.too_many_rounds()));
+        }
+        inputs.carried.rounds += 1;
         // A legacy client sees all the runs as one call, whose progress may only rise.
         inputs.carried.progress.take_if(|_| !self.request().revision().is_legacy());
         let sealed = self.0.setup.sealer.seal(self.request(), &encode::model_to_vec(&inputs.carried));
@@ -186,6 +192,7 @@ pub(super) struct Inputs {
 pub(super) struct Carried {
     questions: BTreeMap<String, Question>,
     remembered: BTreeMap<String, String>,
+    rounds: usize,
     pub(super) progress: Option<f64>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mcpwire_core::protocol::RpcError;
 use mcpwire_core::{Scanner, framing::DEFAULT_MAX_MESSAGE};
 
 /// Bounds on what a peer can make a process hold. A refusal names the field that caused it.
@@ -34,6 +35,12 @@ impl Limits {
     #[inline]
     pub fn scanner(&self) -> Scanner {
         Scanner::default().max_depth(self.max_depth)
+    }
+
+    /// The error for a call that passes `max_input_rounds`.
+    pub fn too_many_rounds(&self) -> RpcError {
+        let limit = self.max_input_rounds;
+        RpcError::internal(format!("The call still needs input after {limit} rounds (max_input_rounds)"))
     }
 }
 

@@ -77,7 +77,7 @@ impl Adapter {
                 Err(error) => return unanswered(request, error),
             };
         }
-        Err(RpcError::internal(format!("The call still needs input after {limit} rounds (max_input_rounds)")))
+        Err(self.driver.limits().too_many_rounds())
     }
 
     /// Returns the request to retry with.
