@@ -1,1 +1,4 @@
 //! What the tests in this package share.
+
+pub mod messages;
+pub mod peer;

@@ -1,0 +1,15 @@
+//! The serving side, as a client sees it in raw JSON-RPC.
+
+mod arguments;
+mod asking;
+mod batches;
+mod calls;
+mod catalog;
+mod connection;
+mod fixture;
+mod http;
+mod middleware;
+mod outputs;
+mod resources;
+mod schemas;
+mod subscriptions;
