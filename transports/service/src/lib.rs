@@ -10,17 +10,20 @@ mod call;
 mod caller;
 pub mod driver;
 mod emitter;
+mod filter;
 mod legacy;
 mod limits;
 mod reply;
 mod request;
 mod seal;
+pub mod upstream;
 
 use std::sync::Arc;
 
 pub use call::{Call, Event};
 pub use caller::{Authenticate, Authentication, Caller, Denial, Headers, Principal};
 pub use emitter::Emitter;
+pub use filter::Filter;
 pub use limits::Limits;
 pub use reply::{Encoded, Outcome, Reply};
 pub use request::Request;
