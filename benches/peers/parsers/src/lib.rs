@@ -1,5 +1,7 @@
 //! The contenders, for both the criterion bench and the quick table.
 
+mod ours;
+
 use std::hint::black_box;
 
 use mcpwire_benches::inputs::{Shape, TOOL};
@@ -9,7 +11,8 @@ use simd_json::prelude::*;
 
 /// Every contender, each with its own reusable state.
 pub fn contenders() -> Vec<Contender> {
-    vec![
+    let mut contenders = ours::contenders();
+    contenders.extend([
         Contender::new("rmcp", rmcp_typed),
         Contender::new("jsonrpsee-types", |json| {
             let request = serde_json::from_slice::<jsonrpsee_types::Request>(json);
@@ -28,7 +31,8 @@ pub fn contenders() -> Vec<Contender> {
             jiter.next_skip().is_ok() && jiter.finish().is_ok()
         }),
         Contender { validates: false, ..Contender::new("memcpy", memcpy()) },
-    ]
+    ]);
+    contenders
 }
 
 /// One way to take in a message.
