@@ -56,7 +56,7 @@ impl<T: Serialize + JsonSchema> ToolOutput for Structured<T> {
     }
 }
 
-replies!(ToolOutput for &str, String, &String, Box<str>, Cow<'_, str> => |text, job| plain(job, &text));
+replies!(ToolOutput for &str, String, &String, Box<str>, Cow<'_, str> => |text, job| plain(job, AsRef::as_ref(&text)));
 replies!(ToolOutput for i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, f32, f64, bool, char
     => |value, job| plain(job, &value.to_string()));
 replies!(ToolOutput for () => |(), job| CallToolResult::default().reply(job));

@@ -50,6 +50,7 @@ pub enum SessionKind {
 
 /// What became of a message. Whatever was written is one line, with no framing.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost each waiting call an allocation")]
 pub enum Handled {
     /// Nothing was written, and nothing will be.
     Accepted,
