@@ -2,3 +2,23 @@
 
 pub mod messages;
 pub mod peer;
+
+/// Compiles and runs the code in the README and the manual.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident = $path:literal,)+) => {$(
+            #[doc = include_str!(concat!("../../", $path))]
+            struct $name;
+        )+};
+    }
+
+    pages! {
+        Readme = "README.md",
+        Clients = "docs/clients.md",
+        Core = "docs/core.md",
+        Deployment = "docs/deployment.md",
+        Limits = "docs/limits.md",
+        Servers = "docs/servers.md",
+    }
+}

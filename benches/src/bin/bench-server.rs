@@ -1,7 +1,6 @@
 //! mcpwire's server for the benchmarks, written as a user would write it.
 
 use clap::Parser;
-use mcpwire::ToolDef;
 use mcpwire::model::Tool;
 use mcpwire::prelude::*;
 use mcpwire_benches::command_line::ServerArgs;

@@ -192,13 +192,13 @@ fn output_type(output: &ReturnType) -> Result<Type> {
 fn check_tool_name(name: &LitStr) -> Result<()> {
     let text = name.value();
     if (1..=128).contains(&text.len())
-        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-./".contains(letter))
+        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.".contains(letter))
     {
         return Ok(());
     }
     Err(Error::new(
         name.span(),
-        "a tool's name has 1 to 128 of the characters A-Z a-z 0-9 _ - . /; set one with `name = \"...\"`",
+        "a tool's name has 1 to 128 of the characters A-Z a-z 0-9 _ - .; set one with `name = \"...\"`",
     ))
 }
 

@@ -139,9 +139,9 @@ impl ToolDef {
     pub(super) fn build(self) -> Result<Entry> {
         let Tool { name, input_schema, output_schema, .. } = self.listing.clone();
         let invalid = |why: &dyn fmt::Display| Error::new(format!("The tool {name:?} is invalid: {why}"));
-        let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "_-./".contains(letter);
+        let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
         if !(1..=128).contains(&name.len()) || !name.chars().all(is_safe) {
-            return Err(invalid(&"a name has 1 to 128 of the characters A-Z a-z 0-9 _ - . /"));
+            return Err(invalid(&"a name has 1 to 128 of the characters A-Z a-z 0-9 _ - ."));
         }
         if input_schema["type"] != "object" {
             return Err(invalid(&r#"its input schema must have "type": "object""#));
