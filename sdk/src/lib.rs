@@ -56,7 +56,10 @@ pub use mcpwire_stdio as stdio;
 /// What most servers need.
 pub mod prelude {
     pub use crate::model::{CallToolResult, Content, PromptMessage};
-    pub use crate::{Answer, Capability, Context, Error, LogLevel, PromptDef, ResourceDef, Server, State, Structured, ToolDef};
+    pub use crate::{
+        Answer, Capability, Context, Error, LogLevel, PromptDef, ResourceDef, Server, State, Structured,
+        ToolDef,
+    };
     pub use crate::{prompt, resource, tool};
 }
 

@@ -156,7 +156,7 @@ impl Source {
             _ => {}
         }
         self.meters.starts.inc();
-        let started = super::connect::connect(&self.connection, stateless).await;
+        let started = super::connect::connect(&self.connection, stateless, &self.tasks).await;
         let mut state = self.state.lock();
         // Starts that ran side by side and failed together count as one failure.
         let earlier = match (state.health, turn) {

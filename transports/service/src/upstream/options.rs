@@ -24,7 +24,10 @@ pub struct UpstreamOptions {
     pub(super) handshake_timeout: Duration,
     pub(super) host: Option<Arc<dyn Host>>,
     pub(super) observer: Option<Arc<Observer>>,
+    pub(super) task_guard: Option<Arc<TaskGuard>>,
 }
+
+type TaskGuard = dyn Fn() -> Box<dyn Send> + Send + Sync;
 
 type Observer = dyn Fn(Traffic<'_>) + Send + Sync;
 
@@ -103,6 +106,13 @@ impl UpstreamOptions {
         Self { host: Some(host), ..self }
     }
 
+    /// Has each of the connection's tasks hold a value from `guard` until it ends. With that, an owner can
+    /// wait for a child to be reaped even after giving up in the middle of connecting.
+    #[must_use]
+    pub fn task_guard<G: Send + 'static>(self, guard: impl Fn() -> G + Send + Sync + 'static) -> Self {
+        Self { task_guard: Some(Arc::new(move || Box::new(guard()))), ..self }
+    }
+
     /// Shows `observer` all traffic. It must not block.
     #[must_use]
     pub fn observe(self, observer: impl Fn(Traffic<'_>) + Send + Sync + 'static) -> Self {
@@ -124,6 +134,7 @@ impl Default for UpstreamOptions {
             handshake_timeout: Duration::from_secs(60),
             host: None,
             observer: None,
+            task_guard: None,
         }
     }
 }

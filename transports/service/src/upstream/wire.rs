@@ -88,7 +88,7 @@ impl Wire {
 
     /// Runs a task that [`Upstream::close`](super::Upstream::close) waits for.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let running = self.0.tasks.subscribe();
+        let running = (self.0.tasks.subscribe(), self.0.options.task_guard.as_ref().map(|guard| guard()));
         self.0.runtime.spawn(async move {
             task.await;
             drop(running);
