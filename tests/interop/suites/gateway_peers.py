@@ -37,4 +37,4 @@ if sys.argv[1] == "serve":
     server.add_tool(shout)
     server.run()
 else:
-    anyio.run(use, *sys.argv[1:])
+    anyio.run(use, sys.argv[1], sys.argv[2], sys.argv[3])
