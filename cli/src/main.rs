@@ -4,17 +4,21 @@
 
 mod demo;
 mod gateway;
+mod inspect;
 mod serving;
+mod target;
+mod terminal;
+mod trace;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 /// Serve, inspect and load Model Context Protocol servers.
 #[derive(Debug, Parser)]
-#[command(name = "mcpwire", version)]
+#[command(name = "mcpwire", version, after_help = inspect::EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -22,6 +26,8 @@ struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Inspect(inspect::Command),
     /// Serve the tools echo, add and sleep, to try a client against
     #[command(after_help = "Examples:\n  mcpwire demo\n  mcpwire demo --http 127.0.0.1:8080")]
     Demo(serving::Serving),
@@ -30,6 +36,14 @@ enum Command {
         after_help = "Examples:\n  mcpwire gateway --config mcp.json\n  mcpwire gateway --config mcp.json --http 127.0.0.1:8080 --admin 127.0.0.1:9090"
     )]
     Gateway(gateway::Arguments),
+    /// Print a script that completes this command in a shell
+    #[command(
+        after_help = "Examples:\n  source <(mcpwire completions bash)\n  mcpwire completions fish > ~/.config/fish/completions/mcpwire.fish"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -39,7 +53,7 @@ fn main() -> ExitCode {
         std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colour).init();
     run(arguments.command).unwrap_or_else(|error| {
-        eprintln!("mcpwire: {error}");
+        terminal::report(&error);
         ExitCode::FAILURE
     })
 }
@@ -52,8 +66,17 @@ fn run(command: Command) -> mcpwire::Result<ExitCode> {
     };
     runtime.enable_all().build()?.block_on(async {
         match command {
+            Command::Inspect(command) => command.run().await,
+            Command::Completions { shell } => completions(shell),
             Command::Demo(serving) => serving.serve(demo::server()).await.map(|()| ExitCode::SUCCESS),
             Command::Gateway(arguments) => gateway::run(arguments).await.map(|()| ExitCode::SUCCESS),
         }
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> mcpwire::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "mcpwire", &mut script);
+    terminal::print(String::from_utf8_lossy(&script).trim_end())?;
+    Ok(ExitCode::SUCCESS)
 }

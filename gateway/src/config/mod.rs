@@ -48,12 +48,7 @@ impl Config {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
         let unreadable = |why: &dyn std::fmt::Display| ConfigError(format!("{}: {why}", path.display()));
-        let bytes = std::fs::read(path).map_err(|error| unreadable(&error))?;
-        // Windows PowerShell's `>` writes UTF-16.
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if malformed {
-            return Err(unreadable(&"the file is not UTF-8; save it as UTF-8"));
-        }
+        let text = read_text(path).map_err(|error| unreadable(&error))?;
         let folder = std::path::absolute(path).map_err(|error| unreadable(&error))?.with_file_name("");
         Self::read(&File { name: &path.display().to_string(), text: &text, folder })
     }
@@ -80,7 +75,7 @@ impl Config {
     pub fn target(&self, name: &str) -> Result<Target, ConfigError> {
         let unknown = || {
             let names: Vec<_> = self.names().collect();
-            ConfigError(format!("{}: there is no server {name:?}; there are {names:?}", self.name))
+            ConfigError(format!("{}: no server {name:?} is switched on; these are: {names:?}", self.name))
         };
         let (_, server) = self.servers.iter().find(|(other, _)| other == name).ok_or_else(unknown)?;
         match &server.as_ref().map_err(Clone::clone)?.connection.way {
@@ -99,8 +94,12 @@ impl Config {
     fn read(file: &File<'_>) -> Result<Self, ConfigError> {
         // A missing comma between two arguments or patterns is more likely a slip than a style.
         let syntax = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-        let parsed = jsonc_parser::parse_to_ast(file.text, &CollectOptions::default(), &syntax)
-            .map_err(|error| file.error(error.range().start, &error.kind().to_string()))?;
+        let parsed =
+            jsonc_parser::parse_to_ast(file.text, &CollectOptions::default(), &syntax).map_err(|error| {
+                let problem = error.kind().to_string();
+                let hint = if problem.contains("escape") { r"; write each \ of a path as \\" } else { "" };
+                file.error(error.range().start, &format!("{problem}{hint}"))
+            })?;
         let value = parsed.value.ok_or_else(|| file.error(0, "the file is empty"))?;
         let root = Node::root(file, &value);
 
@@ -121,6 +120,14 @@ impl Config {
                 .extend(ServerConfig::read(name, &entry).transpose().map(|server| (name.to_owned(), server)));
         }
         Ok(Self { name: file.name.to_owned(), servers, settings: Settings::read(&root) })
+    }
+}
+
+fn read_text(path: &Path) -> std::io::Result<String> {
+    // Windows PowerShell's `>` writes UTF-16.
+    match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(std::io::Error::other("the file is not UTF-8; save it as UTF-8")),
     }
 }
 

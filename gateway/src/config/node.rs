@@ -60,12 +60,16 @@ impl<'a> Node<'a> {
         matches!(self.value, Value::Array(_))
     }
 
-    /// The members that are not `null`.
+    /// The members that are not `null`, nor comments in the form that strict JSON allows.
     pub(super) fn members(&self) -> Result<Vec<(&'a str, Self)>, ConfigError> {
         let Value::Object(object) = self.value else { return Err(self.error("expected an object")) };
         let (mut members, mut seen) = (Vec::new(), HashSet::new());
         for property in &object.properties {
             let key = property.name.as_str();
+            let is_comment = key.starts_with("//") || matches!(key, "_comment" | "$comment");
+            if is_comment && matches!(property.value, Value::StringLit(_)) {
+                continue;
+            }
             let dot = if self.path.is_empty() { "" } else { "." };
             let member = self.child(&property.value, format_args!("{dot}{}", key.escape_debug()));
             if !seen.insert(key) {

@@ -10,7 +10,7 @@ use mcpwire::http::call::HttpTarget;
 use mcpwire::service::Service;
 
 use super::node::Node;
-use super::{ConfigError, rules, variables};
+use super::{ConfigError, read_text, rules, variables};
 use crate::policy::Policy;
 
 /// How to reach a server.
@@ -192,9 +192,9 @@ fn pairs(object: Option<Node<'_>>) -> Result<Vec<(String, String)>, ConfigError>
 fn environment_file(node: &Node<'_>) -> Result<Vec<(String, String)>, ConfigError> {
     let path = node.path()?;
     let unreadable = |why: &dyn fmt::Display| node.error(&format!("{}: {why}", path.display()));
-    let text = std::fs::read_to_string(&path).map_err(|error| unreadable(&error))?;
+    let text = read_text(&path).map_err(|error| unreadable(&error))?;
     // The parser's own message would quote the line, with the secret in it.
-    let variables = dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes()).enumerate();
+    let variables = dotenvy::from_read_iter(text.as_bytes()).enumerate();
     variables
         .map(|(index, pair)| pair.map_err(|_| unreadable(&format!("entry {} is not NAME=value", index + 1))))
         .collect()

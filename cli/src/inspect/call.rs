@@ -1,0 +1,147 @@
+//! `mcpwire call`, `read` and `prompt`: one request and its result.
+
+use std::path::PathBuf;
+
+use console::style;
+use mcpwire::Error;
+use mcpwire::client::{Invocation, RawResult};
+use mcpwire::model::{JsonObject, Role};
+use serde_json::json;
+
+use super::content;
+use super::dialogue::Dialogue;
+use super::offers::offered;
+use super::values::Given;
+use crate::target::Target;
+use crate::terminal;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Call {
+    /// The tool's name
+    tool: String,
+    #[command(flatten)]
+    given: Given,
+    /// Print the result as the server wrote it
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Read {
+    /// The resource's URI
+    uri: String,
+    /// Save the resource's exact bytes in this file
+    #[arg(short, long, value_name = "FILE", conflicts_with = "json")]
+    output: Option<PathBuf>,
+    /// Print the result as the server wrote it
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Prompt {
+    /// The prompt's name
+    name: String,
+    #[command(flatten)]
+    given: Given,
+    /// Print the result as the server wrote it
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Call {
+    /// Returns whether the tool succeeded.
+    pub(super) async fn run(self) -> mcpwire::Result<bool> {
+        let (untyped, dialogue) = (self.given.read()?, Dialogue::default());
+        let call = self.target.session(dialogue.client(), None, async |client| {
+            let call = client.call_tool(&self.tool, untyped.for_tool(client, &self.tool).await?);
+            if self.json {
+                return Ok(!is_error(&print_raw(call, &dialogue).await?));
+            }
+            let result = dialogue.follow(call).await?;
+            result.content.iter().map(content::show).try_for_each(terminal::print)?;
+            // Text, where there is any, is meant to say the same.
+            if let Some(structured) = result.structured_content.as_ref().filter(|_| result.text().is_empty())
+            {
+                terminal::print(terminal::block(&format!("{structured:#}")))?;
+            }
+            if result.is_error() {
+                terminal::report(&Error::new(format!("the tool {:?} reported an error", self.tool)));
+            }
+            Ok(!result.is_error())
+        });
+        call.await
+    }
+}
+
+impl Read {
+    pub(super) async fn run(self) -> mcpwire::Result<()> {
+        let dialogue = Dialogue::default();
+        let read = self.target.session(dialogue.client(), None, async |client| {
+            let read = client.read_resource(&self.uri);
+            if self.json {
+                return print_raw(read, &dialogue).await.map(drop);
+            }
+            let contents = dialogue.follow(read).await?.contents;
+            match (&self.output, &contents[..]) {
+                (Some(file), [only]) => std::fs::write(file, only.bytes()?)
+                    .map_err(|error| Error::new(format!("{}: {error}", file.display())))?,
+                (Some(_), all) => {
+                    let parts = all.len();
+                    return Err(Error::new(format!(
+                        "the resource has {parts} parts, and --output takes one\nUse --json"
+                    )));
+                }
+                (None, [only]) => match &only.text {
+                    Some(text) => terminal::print(content::lines(text))?,
+                    None => {
+                        terminal::print(content::labelled(only))?;
+                        terminal::note("Save it with --output FILE");
+                    }
+                },
+                (None, all) => all.iter().map(content::labelled).try_for_each(terminal::print)?,
+            }
+            Ok(())
+        });
+        read.await
+    }
+}
+
+impl Prompt {
+    pub(super) async fn run(self) -> mcpwire::Result<()> {
+        let (untyped, dialogue) = (self.given.read()?, Dialogue::default());
+        let get = self.target.session(dialogue.client(), None, async |client| {
+            let prompts = offered(true, client.list_prompts()).await?;
+            let declared =
+                prompts.into_iter().find(|prompt| prompt.name == self.name).and_then(|one| one.arguments);
+            let properties: JsonObject =
+                declared.into_iter().flatten().map(|one| (one.name, json!({"type": "string"}))).collect();
+            let get = client.get_prompt(&self.name, untyped.typed(&json!({"properties": properties}))?);
+            if self.json {
+                return print_raw(get, &dialogue).await.map(drop);
+            }
+            for message in dialogue.follow(get).await?.messages {
+                let role = if message.role == Role::User { "user:" } else { "assistant:" };
+                terminal::print(format_args!("{} {}", style(role).bold(), content::show(&message.content)))?;
+            }
+            Ok(())
+        });
+        get.await
+    }
+}
+
+pub(super) fn is_error(result: &RawResult) -> bool {
+    result.json().get("isError").and_then(|flag| flag.as_bool()) == Some(true)
+}
+
+async fn print_raw<T>(request: Invocation<'_, T>, dialogue: &Dialogue) -> mcpwire::Result<RawResult> {
+    let result = dialogue.follow(request).raw().await?;
+    terminal::print_json(result.json().as_str())?;
+    Ok(result)
+}

@@ -1,0 +1,63 @@
+//! `--trace`: the wire transcript, with secrets masked.
+
+use std::cmp::Reverse;
+
+use console::style;
+use mcpwire::client::Traffic;
+use regex::Regex;
+
+use crate::terminal;
+
+/// The transport masks credentials in HTTP heads. This masks what has the name of a secret anywhere else,
+/// and the secrets that the command itself handed over, which servers tend to quote.
+pub(crate) struct Trace {
+    known: Vec<String>,
+    name: Regex,
+    member: Regex,
+    assignment: Regex,
+}
+
+impl Trace {
+    pub(crate) fn new() -> Result<Self, regex::Error> {
+        Ok(Self {
+            known: Vec::new(),
+            name: Regex::new(&format!("{SECRET_NAME}$"))?,
+            member: Regex::new(&format!(r#"({SECRET_NAME}"\s*:\s*")(?:[^"\\]|\\.)*"#))?,
+            assignment: Regex::new(&format!(r#"({SECRET_NAME}(?:=|: )(?:Bearer |Basic )?)[^\s"&\\]+"#))?,
+        })
+    }
+
+    /// Masks this value wherever it appears, if its name is that of a secret.
+    pub(crate) fn hide(&mut self, name: &str, value: &str) {
+        let value = value.trim().trim_start_matches("Bearer ").trim_start_matches("Basic ");
+        if self.name.is_match(name) && value.len() >= SHORTEST_SECRET {
+            self.known.push(value.to_owned());
+            self.known.sort_by_key(|secret| Reverse(secret.len()));
+        }
+    }
+
+    pub(crate) fn show(&self, traffic: &Traffic<'_>) {
+        let (mark, bytes) = match *traffic {
+            Traffic::Sent(message) => (style(">").cyan(), message),
+            Traffic::Received(message) => (style("<").green(), message),
+            Traffic::HttpRequest(head) => (style(">").cyan().dim(), head.as_bytes()),
+            Traffic::HttpResponse(head) => (style("<").green().dim(), head.as_bytes()),
+            Traffic::Stray(line) => (style("stdout:").yellow(), line),
+            Traffic::Stderr(line) => (style("stderr:").dim(), line),
+            _ => return,
+        };
+        let mark = mark.for_stderr();
+        let text = terminal::block(&self.mask(&String::from_utf8_lossy(bytes)));
+        terminal::note(text.lines().map(|line| format!("{mark} {line}")).collect::<Vec<_>>().join("\n"));
+    }
+
+    fn mask(&self, text: &str) -> String {
+        let text = self.known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
+        self.assignment.replace_all(&self.member.replace_all(&text, "${1}***"), "${1}***").into_owned()
+    }
+}
+
+/// How the name of a secret ends.
+const SECRET_NAME: &str = "(?i-u:token|secret|password|passwd|passphrase|(?:api|access|private|secret)[-_]?key|[-_]key|authorization|credentials?|cookie)";
+/// A shorter value would also match ordinary text.
+const SHORTEST_SECRET: usize = 6;
