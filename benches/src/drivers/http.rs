@@ -65,6 +65,21 @@ impl Server {
         Ok(Self { listening, workload, cores, response })
     }
 
+    /// Runs `mcpwire bench` as [`load`](Self::load) runs wrk, and gives its calls a second. A call that
+    /// fails fails the run.
+    pub fn bench(&self, mcpwire: &Program, connections: usize, length: Duration) -> Result<f64> {
+        let payload = self.workload.payload().context("only echo is run this way")?;
+        let arguments = tempfile::NamedTempFile::new()?;
+        fs::write(&arguments, crate::inputs::text(payload.text()))?;
+        let bench = mcpwire
+            .with(["bench", "echo", "--json", "--url", &self.listening.url()])
+            .with([format!("-c{connections}"), format!("-d{}", length.as_secs_f64().ceil())])
+            .with(["--arguments".as_ref(), arguments.path()]);
+        let printed = bench.start(self.cores.other, length)?.finish().context("mcpwire bench failed")?;
+        let figures: serde_json::Value = serde_json::from_str(&printed)?;
+        figures["callsPerSecond"].as_f64().context("mcpwire bench printed no rate")
+    }
+
     /// Runs wrk for `length`, rounded up to whole seconds.
     pub fn load(&self, connections: usize, length: Duration) -> Result<Load> {
         let directory = tempfile::tempdir()?;

@@ -35,6 +35,7 @@ impl Contender {
     pub(crate) fn enters(self, suite: Suite, workload: Workload) -> bool {
         let echo = workload.payload().is_some();
         match (self, suite) {
+            (_, Suite::Generators) => false,
             (_, Suite::Clients) => echo && matches!(self, Self::Mcpwire | Self::Rmcp),
             (Self::Mcpwire | Self::Floor | Self::Rmcp, _) => true,
             (Self::TowerMcp, _) => echo,
@@ -74,7 +75,11 @@ impl Executables {
     }
 
     pub(crate) fn demo(&self) -> Result<Program> {
-        Ok(Program::built(self.product.join("mcpwire"))?.with(["demo"]))
+        Ok(self.command()?.with(["demo"]))
+    }
+
+    pub(crate) fn command(&self) -> Result<Program> {
+        Program::built(self.product.join("mcpwire"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Compares mcpwire with its peers and the transports' floors, as whole processes.
 
 mod contenders;
+mod generators;
 
 use std::{fs, num::NonZero, path::Path, time::Duration};
 
@@ -58,6 +59,8 @@ enum Suite {
     Http,
     /// Clients calling `mcpwire demo`
     Clients,
+    /// `mcpwire bench` beside wrk
+    Generators,
 }
 
 /// The contenders of one table.
@@ -79,7 +82,16 @@ fn main() -> Result<()> {
         }
     }
     heats.retain(|heat| !heat.entrants.is_empty());
-    ensure!(!heats.is_empty(), "none of those contenders runs those workloads in those suites");
+    let mut generated = or_all(&args.workloads).to_vec();
+    generated.retain(|workload| {
+        workload.payload().is_some()
+            && or_all(&args.suites).contains(&Suite::Generators)
+            && or_all(&args.contenders).contains(&Contender::Mcpwire)
+    });
+    ensure!(
+        !heats.is_empty() || !generated.is_empty(),
+        "none of those contenders runs those workloads in those suites"
+    );
 
     for Heat { suite, workload, entrants } in heats {
         let mut table = args.table(suite, workload);
@@ -94,6 +106,9 @@ fn main() -> Result<()> {
             }
         }
         println!("{table}");
+    }
+    for workload in generated {
+        println!("{}", generators::table(&args, workload)?);
     }
     Ok(())
 }
@@ -135,7 +150,7 @@ impl Args {
         let (setting, columns) = match suite {
             Suite::RoundTrip => (era, vec![cost("Median, µs")]),
             Suite::Stdio => (format!("{era}, {in_flight} in flight"), vec![rate()]),
-            Suite::Http => {
+            Suite::Http | Suite::Generators => {
                 (format!("{in_flight} connections"), vec![rate(), cost("p99, ms"), cost("CPU µs/call")])
             }
             Suite::Clients => (
@@ -160,7 +175,7 @@ impl Args {
         match suite {
             Suite::RoundTrip => Ok(vec![stdio()?.round_trip(length)?.as_secs_f64() * 1e6]),
             Suite::Stdio => Ok(vec![stdio()?.rate(in_flight, length)?]),
-            Suite::Http => {
+            Suite::Http | Suite::Generators => {
                 let load =
                     http::Server::start(program, answer, workload, cores, length)?.load(in_flight, length)?;
                 Ok(vec![load.rate, load.p99_millis, load.cpu_micros])
