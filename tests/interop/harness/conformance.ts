@@ -47,6 +47,20 @@ export async function conform(t: TestContext, revision: string, leg: Leg, args: 
   await suite;
 }
 
+/** Runs only the `wanted` scenarios, one by one, each as a test of its own. */
+export async function conformEach(t: TestContext, revision: string, leg: Leg, args: string[], wanted: string[]) {
+  for (const scenario of wanted) {
+    await t.test(scenario, async (t) => {
+      const results = scratchFolder(t);
+      const selection = ["--scenario", scenario, "--spec-version", revision];
+      await run(["conformance", leg, ...args, ...selection, "--output-dir", results]);
+      const files = readdirSync(results, { recursive: true, encoding: "utf8" });
+      const [checks] = files.filter((file) => file.endsWith("checks.json"));
+      judge(t, JSON.parse(readFileSync(path.join(results, checks), "utf8")));
+    });
+  }
+}
+
 function judge(t: TestContext, checks: Check[]) {
   const having = (...statuses: Check["status"][]) =>
     checks

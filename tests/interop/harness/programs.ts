@@ -29,6 +29,7 @@ const built = path.join(JSON.parse(metadata).target_directory, "debug");
 
 export const mcpwire = (...args: string[]): Command => [path.join(built, "mcpwire"), ...args];
 export const conformanceServer = (): Command => [path.join(built, "conformance-server")];
+export const conformanceClient = (): Command => [path.join(built, "conformance-client")];
 export const example = (name: string, ...args: string[]): Command => [
   path.join(built, "examples", name),
   ...args,

@@ -42,8 +42,16 @@ async fn main() -> mcpwire::Result<()> {
 
     let offered = client.discovery()?.capabilities;
     if offered.tools.is_some() {
-        let listed = client.list_tools().await?.into_iter();
-        let listed = listed.map(|tool| ToolCall { arguments: example(&tool.input_schema), name: tool.name });
+        let tools = client.list_tools().await?;
+        let listed = tools.iter().map(|tool| {
+            let mut arguments = example(&tool.input_schema);
+            // The suite sees what the client kept of a schema by having it passed to another tool.
+            if tool.input_schema["properties"].get("schema").is_some() {
+                let other = tools.iter().find(|other| other.name != tool.name);
+                arguments.extend(other.map(|other| ("schema".into(), other.input_schema.clone())));
+            }
+            ToolCall { name: tool.name.clone(), arguments }
+        });
         for call in context.tool_calls.unwrap_or_else(|| listed.collect()) {
             client.call_tool(&call.name, call.arguments).await?;
         }
