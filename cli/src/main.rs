@@ -7,6 +7,8 @@ mod gateway;
 mod inspect;
 mod serving;
 mod target;
+#[cfg(feature = "otel")]
+mod telemetry;
 mod terminal;
 mod trace;
 
