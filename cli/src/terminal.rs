@@ -54,12 +54,17 @@ pub(crate) fn report(error: &mcpwire::Error) {
     note(format_args!("{} {}", style("mcpwire:").red().bold().for_stderr(), block(&error.to_string())));
 }
 
+/// The width of standard output, if it is a terminal.
+pub(crate) fn window() -> Option<usize> {
+    Term::stdout().size_checked().map(|(_, columns)| columns.into())
+}
+
 /// Indented rows in columns, of which the first `figures` are set to the right. On a terminal, a row is
 /// cut at the window's edge.
 pub(crate) fn table<const N: usize>(rows: &[[String; N]], figures: usize) -> String {
-    let window = Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
+    let window = window();
     // One long cell must not push every row's last column out of sight.
-    let widest = window.map_or(60, |window| window * 2 / 5);
+    let widest = window.map_or(60, |window| window * 3 / 5);
     let width = |column: usize| {
         let widths = rows.iter().map(|row| measure_text_width(&row[column]));
         widths.filter(|width| *width <= widest).max().unwrap_or(0)

@@ -57,6 +57,7 @@ fn reads_claudes_file_however_it_was_saved() {
         utf16(CLAUDE),
         commented.into(),
         comment_keys.into(),
+        CLAUDE.replace("npx", " npx ").into(),
     ];
     for bytes in forms {
         let config = Config::load(save(folder.path(), "mcp.json", bytes)).unwrap();

@@ -120,6 +120,13 @@ fn fill(field: &Field<'_>, reader: &Reader) -> Option<Option<Value>> {
     if let Some(description) = schema["description"].as_str() {
         terminal::note(style(format!("  {}", line(description))).dim().for_stderr());
     }
+    for choice in
+        [&schema["oneOf"], &schema["items"]["anyOf"]].into_iter().filter_map(Value::as_array).flatten()
+    {
+        if let Some((value, title)) = choice["const"].as_str().zip(choice["title"].as_str()) {
+            terminal::note(style(format!("    {}: {}", line(value), line(title))).dim().for_stderr());
+        }
+    }
     let title = style(line(schema["title"].as_str().unwrap_or(field.name))).cyan().for_stderr();
     loop {
         let answer = read(&format!("  {title} ({}):", line(&hints.join(", "))))?;

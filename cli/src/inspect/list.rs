@@ -1,10 +1,11 @@
 //! `mcpwire list`.
 
-use console::style;
+use console::{measure_text_width, style};
 use mcpwire::Client;
 use mcpwire::model::{Prompt, Tool};
 use serde_json::json;
 
+use super::dialogue::Dialogue;
 use super::offers::{heading, offered};
 use super::values::{fields, kind};
 use crate::target::Target;
@@ -21,7 +22,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) async fn run(self) -> mcpwire::Result<()> {
-        self.target.session(Client::builder(), None, async |client| self.list(client).await).await
+        // Some servers offer a tool only to a client that can answer its questions, as `call` can.
+        self.target.session(Dialogue::default().client(), None, async |client| self.list(client).await).await
     }
 
     async fn list(&self, client: &Client) -> mcpwire::Result<()> {
@@ -49,51 +51,77 @@ impl Arguments {
         let templates =
             templates.into_iter().map(|one| (one.uri_template, one.description.unwrap_or(one.name)));
         let sections = [
-            ("Tools", tools.iter().map(tool).collect::<Vec<_>>()),
+            ("Tools", tools.into_iter().map(tool).collect::<Vec<_>>()),
             (
                 "Resources",
-                resources.chain(templates).map(|(uri, about)| entry(&uri, Some(&about), &[])).collect(),
+                resources
+                    .chain(templates)
+                    .map(|(uri, about)| Entry { name: uri, description: Some(about), arguments: Vec::new() })
+                    .collect(),
             ),
-            ("Prompts", prompts.iter().map(prompt).collect()),
+            ("Prompts", prompts.into_iter().map(prompt).collect()),
         ];
         terminal::print(heading(client))?;
         if sections.iter().all(|(_, entries)| entries.is_empty()) {
             terminal::print("\nIt offers no tools, resources or prompts.")?;
         }
         for (title, entries) in sections.iter().filter(|(_, entries)| !entries.is_empty()) {
-            let table = terminal::table(&entries.concat(), 0);
+            let table = terminal::table(&rows(entries), 0);
             terminal::print(format_args!("\n{} ({})\n{table}", style(title).bold(), entries.len()))?;
         }
         Ok(())
     }
 }
 
-fn tool(tool: &Tool) -> Vec<[String; 2]> {
-    let arguments =
-        fields(&tool.input_schema).map(|field| argument(field.name, &kind(field.schema), field.required));
-    entry(&tool.name, tool.description.as_ref().or(tool.title.as_ref()), &arguments.collect::<Vec<_>>())
+struct Entry {
+    name: String,
+    description: Option<String>,
+    arguments: Vec<String>,
 }
 
-fn prompt(prompt: &Prompt) -> Vec<[String; 2]> {
+fn tool(tool: Tool) -> Entry {
+    let arguments =
+        fields(&tool.input_schema).map(|field| argument(field.name, &kind(field.schema), field.required));
+    Entry { arguments: arguments.collect(), name: tool.name, description: tool.description.or(tool.title) }
+}
+
+fn prompt(prompt: Prompt) -> Entry {
     let arguments = prompt
         .arguments
         .iter()
         .flatten()
         .map(|one| argument(&one.name, "string", one.required == Some(true)));
-    entry(&prompt.name, prompt.description.as_ref().or(prompt.title.as_ref()), &arguments.collect::<Vec<_>>())
+    Entry {
+        arguments: arguments.collect(),
+        name: prompt.name,
+        description: prompt.description.or(prompt.title),
+    }
 }
 
 /// As it is typed after `mcpwire call`.
 fn argument(name: &str, kind: &str, required: bool) -> String {
-    if required { format!("{name}={kind}") } else { format!("[{name}={kind}]") }
+    line(&if required { format!("{name}={kind}") } else { format!("[{name}={kind}]") })
 }
 
-/// A row with the name and the first paragraph of the description, and one with the arguments.
-fn entry(name: &str, description: Option<&String>, arguments: &[String]) -> Vec<[String; 2]> {
-    let summary =
-        description.and_then(|text| text.trim().split("\n\n").next()).map(|text| excerpt(text, 160));
-    let arguments = (!arguments.is_empty()).then(|| style(line(&arguments.join(" "))).dim().to_string());
-    let mut details = summary.into_iter().chain(arguments);
-    let first = [style(line(name)).cyan().to_string(), details.next().unwrap_or_default()];
-    [first].into_iter().chain(details.map(|detail| [String::new(), detail])).collect()
+/// For each entry, its name with the first paragraph of its description, and below that its arguments.
+fn rows(entries: &[Entry]) -> Vec<[String; 2]> {
+    let indent = entries.iter().map(|entry| measure_text_width(&line(&entry.name))).max().unwrap_or(0) + 4;
+    let room = terminal::window().map_or(usize::MAX, |window| window.saturating_sub(indent));
+    let mut rows = Vec::new();
+    for Entry { name, description, arguments } in entries {
+        let summary = description.as_ref().and_then(|text| text.trim().split("\n\n").next());
+        // A description may be cut short, but every argument must be seen.
+        let mut wrapped: Vec<String> = Vec::new();
+        for argument in arguments {
+            match wrapped.last_mut() {
+                Some(row) if row.len() + argument.len() < room => row.extend([" ", argument]),
+                _ => wrapped.push(argument.clone()),
+            }
+        }
+        let wrapped = wrapped.into_iter().map(|row| style(row).dim().to_string());
+        let mut details = summary.map(|text| excerpt(text, 160)).into_iter().chain(wrapped);
+        rows.push([style(line(name)).cyan().to_string(), details.next().unwrap_or_default()]);
+        rows.extend(details.map(|detail| [String::new(), detail]));
+    }
+    rows
 }

@@ -5,6 +5,7 @@ mod call;
 mod check;
 mod content;
 mod dialogue;
+mod document;
 mod list;
 mod offers;
 mod values;

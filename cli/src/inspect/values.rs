@@ -1,14 +1,14 @@
 //! From what the user types to the JSON that a schema asks for. Values stay JSON text, so no digit is lost.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use mcpwire::wire::Json;
-use mcpwire::{Client, Error, Limits, Schema};
+use mcpwire::{Client, Error, Schema};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use super::document;
 use super::offers::{offered, suggestion};
 use crate::terminal;
 
@@ -34,7 +34,7 @@ pub(super) struct Untyped<'a> {
 impl Given {
     /// Finds the faults that need no server.
     pub(super) fn read(&self) -> mcpwire::Result<Untyped<'_>> {
-        let mut exact = self.arguments.as_deref().map(document).transpose()?.unwrap_or_default();
+        let mut exact = self.arguments.as_deref().map(document::read).transpose()?.unwrap_or_default();
         let mut texts = BTreeMap::<_, Vec<_>>::new();
         for pair in &self.pairs {
             let split = pair.split_once('=').filter(|_| !pair.starts_with(['{', '=']));
@@ -203,26 +203,4 @@ fn refuse_unknown(schema: &Value, key: &str) -> mcpwire::Result<()> {
         suggestion(key, names.iter().copied()),
         terminal::line(&names.join(", "))
     )))
-}
-
-fn document(path: &Path) -> mcpwire::Result<Members> {
-    let from_stdin = path == Path::new("-");
-    let name = if from_stdin { "standard input".into() } else { path.display().to_string() };
-    let fault = |problem: &dyn std::fmt::Display| Error::new(format!("{name}: {problem}"));
-    let source: Box<dyn Read> = match from_stdin {
-        true => Box::new(std::io::stdin()),
-        false => Box::new(std::fs::File::open(path).map_err(|error| fault(&error))?),
-    };
-    let (limit, mut bytes) = (Limits::default().max_message, Vec::new());
-    if source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| fault(&error))? > limit {
-        return Err(fault(&format!("it is larger than a message may be ({limit} bytes)")));
-    }
-    // Windows PowerShell's `>` writes UTF-16.
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed {
-        return Err(fault(&"the text is not UTF-8; save it as UTF-8"));
-    }
-    serde_json::from_str(&text).map_err(|error| {
-        fault(&format!("{error}\n--arguments takes one object in strict JSON, such as {{\"text\": \"hi\"}}"))
-    })
 }

@@ -49,11 +49,12 @@ fn names_slips() {
 
 #[test]
 fn reads_a_document_however_it_was_saved() {
-    let document = "\u{feff}{\r\n  \"a\": 1,\r\n  \"b\": 2\r\n}\r\n";
+    let document = "\u{feff}{\r\n  \"a\": 1,\r\n  \"b\": /* zwölf */ 2, // Last\r\n}\r\n";
     let utf16: Vec<_> = document.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(feed("call add --arguments -", DEMO, document.as_bytes()).out, "3\n");
     assert_eq!(feed("call add b=5 --arguments -", DEMO, &utf16).out, "6\n");
     feed("call add --arguments -", DEMO, b"{\n\"a\" 1}").says(1, &["standard input", "line 2"]);
+    feed("call add --arguments -", DEMO, br#"{"a": 1, "a": 2}"#).says(1, &["\"a\" is given twice"]);
 }
 
 #[test]

@@ -92,8 +92,13 @@ impl Config {
     }
 
     fn read(file: &File<'_>) -> Result<Self, ConfigError> {
-        // A missing comma between two arguments or patterns is more likely a slip than a style.
-        let syntax = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        // A missing comma between two arguments or patterns is more likely a slip than a style, and
+        // JSON5's escapes would read the path `C:\Users` as `C:Users`.
+        let syntax = ParseOptions {
+            allow_missing_commas: false,
+            allow_extended_string_escapes: false,
+            ..ParseOptions::default()
+        };
         let parsed =
             jsonc_parser::parse_to_ast(file.text, &CollectOptions::default(), &syntax).map_err(|error| {
                 let problem = error.kind().to_string();

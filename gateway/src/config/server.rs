@@ -140,6 +140,9 @@ impl Program {
         let texts = |list: &Node<'_>| list.elements().iter().map(Node::text).collect::<Result<Vec<_>, _>>();
         let arguments = entry.get("args")?.map(|list| texts(&list)).transpose()?.unwrap_or_default();
         let mut words = texts(command)?;
+        if let Some(program) = words.first_mut() {
+            *program = program.trim().to_owned();
+        }
         // Cursor takes a whole command line here.
         if let ([line], [], false) = (&words[..], &arguments[..], command.is_array())
             && line.contains(' ')

@@ -14,6 +14,7 @@ use mcpwire::{Client, ClientError, ErrorCode, Method, Revision};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::dialogue::Dialogue;
 use super::offers::heading;
 use crate::target::{Interrupted, Observer, Target};
 use crate::terminal::{self, counted, excerpt, line};
@@ -67,7 +68,8 @@ impl Arguments {
                 first.get_or_insert_with(|| excerpt(&String::from_utf8_lossy(text), 80));
             }
         });
-        let mut report = self.target.session(Client::builder(), Some(observer), Report::gather).await?;
+        let mut report =
+            self.target.session(Dialogue::default().client(), Some(observer), Report::gather).await?;
         if let (count, Some(first)) = &*strays.lock() {
             let lines = counted(*count, "line");
             let problem =
