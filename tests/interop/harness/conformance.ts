@@ -47,6 +47,23 @@ export async function conform(t: TestContext, revision: string, leg: Leg, args: 
   await suite;
 }
 
+/** Runs only the `wanted` scenarios, one by one, each as a test of its own. */
+export async function conformEach(t: TestContext, revision: string, leg: Leg, args: string[], wanted: string[]) {
+  for (const scenario of wanted) {
+    await t.test(scenario, async (t) => {
+      const results = scratchFolder(t);
+      const selection = ["--scenario", scenario, "--spec-version", revision];
+      // A revision's requirements are scored by the checks alone. Some mocks list a tool and refuse its call.
+      await run(["conformance", leg, ...args, ...selection, "--output-dir", results]).catch((error: Error) =>
+        t.diagnostic(/^Error: .*/m.exec(error.message)?.[0] ?? error.message),
+      );
+      const files = readdirSync(results, { recursive: true, encoding: "utf8" });
+      const [checks] = files.filter((file) => file.endsWith("checks.json"));
+      judge(t, JSON.parse(readFileSync(path.join(results, checks), "utf8")));
+    });
+  }
+}
+
 function judge(t: TestContext, checks: Check[]) {
   const having = (...statuses: Check["status"][]) =>
     checks
