@@ -1,12 +1,12 @@
 //! `mcpwire gateway`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use mcpwire::Error;
-use mcpwire_gateway::{Config, Gateway};
+use mcpwire_gateway::{Config, ConfigError, Gateway};
 
 use crate::serving::{Serving, host_and_port};
 
@@ -23,10 +23,14 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> mcpwire::Result<()> {
-    let gateway = Gateway::start(Config::load(&arguments.config)?)?;
+    let gateway = Gateway::start(load(&arguments.config)?)?;
     let served = serve(arguments, &gateway).await;
     gateway.shutdown().await;
     served
+}
+
+fn load(path: &Path) -> Result<Config, ConfigError> {
+    Ok(Config::load(path)?.with_credentials(crate::login::stored_tokens))
 }
 
 async fn serve(Arguments { config, serving, admin }: Arguments, gateway: &Gateway) -> mcpwire::Result<()> {
@@ -48,7 +52,7 @@ fn reload_at_hangup(config: PathBuf, gateway: Gateway) -> std::io::Result<()> {
     let mut hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
-            match Config::load(&config).and_then(|config| gateway.reload(config)) {
+            match load(&config).and_then(|config| gateway.reload(config)) {
                 Ok(()) => eprintln!("Reloaded {}", config.display()),
                 Err(error) => eprintln!("Kept the old config: {error}"),
             }

@@ -4,6 +4,7 @@
 
 mod demo;
 mod gateway;
+mod login;
 mod serving;
 
 use std::io::IsTerminal;
@@ -30,6 +31,12 @@ enum Command {
         after_help = "Examples:\n  mcpwire gateway --config mcp.json\n  mcpwire gateway --config mcp.json --http 127.0.0.1:8080 --admin 127.0.0.1:9090"
     )]
     Gateway(gateway::Arguments),
+    /// Sign in to a server with OAuth, and keep its tokens for the other commands
+    #[command(after_help = "Example:\n  mcpwire login --url https://example.com/mcp")]
+    Login(login::Login),
+    /// Forget a server's tokens, and have them revoked
+    #[command(after_help = "Example:\n  mcpwire logout --url https://example.com/mcp")]
+    Logout(login::Logout),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +60,8 @@ fn run(command: Command) -> mcpwire::Result<ExitCode> {
     runtime.enable_all().build()?.block_on(async {
         match command {
             Command::Demo(serving) => serving.serve(demo::server()).await.map(|()| ExitCode::SUCCESS),
+            Command::Login(arguments) => login::login(arguments).await.map(|()| ExitCode::SUCCESS),
+            Command::Logout(arguments) => login::logout(arguments).await.map(|()| ExitCode::SUCCESS),
             Command::Gateway(arguments) => gateway::run(arguments).await.map(|()| ExitCode::SUCCESS),
         }
     })

@@ -43,6 +43,9 @@ pub use server::{
 pub use uri_template::UriTemplate;
 pub use {schemars, serde, serde_json};
 
+/// API keys and OAuth: the crate `mcpwire-auth`.
+#[cfg(feature = "auth")]
+pub use mcpwire_auth as auth;
 /// Borrowed views, framers and the writer: the crate `mcpwire-core`.
 pub use mcpwire_core as wire;
 /// The Streamable HTTP transport: the crate `mcpwire-http`.

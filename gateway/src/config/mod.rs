@@ -10,10 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jsonc_parser::{CollectOptions, ParseOptions};
+use mcpwire::http::call::Credentials;
 use mcpwire::service::Service;
 
 use crate::policy::Policy;
 use node::{File, Node};
+use server::Supplier;
 pub use server::Target;
 pub(crate) use server::{Connection, ServerConfig, Way};
 
@@ -68,6 +70,22 @@ impl Config {
     pub fn with_service(mut self, name: &str, service: impl Service) -> Self {
         self.servers.retain(|(other, _)| other != name);
         self.servers.push((name.to_owned(), Ok(ServerConfig::in_process(name, Arc::new(service)))));
+        self
+    }
+
+    /// Has `supply` make the credentials for each server with a URL, unless its entry has an
+    /// `Authorization` header. Every caller whom the policy lets reach that server acts with them.
+    #[must_use]
+    pub fn with_credentials(
+        mut self,
+        supply: impl Fn(&str) -> Option<Arc<dyn Credentials>> + Send + Sync + 'static,
+    ) -> Self {
+        let supplier = Supplier(Arc::new(supply));
+        for server in self.servers.iter_mut().filter_map(|(_, server)| server.as_mut().ok()) {
+            if let Way::Url(address) = &mut server.connection.way {
+                address.supplier = Some(supplier.clone());
+            }
+        }
         self
     }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use mcpwire::Revision;
-use mcpwire::http::call::HttpTarget;
+use mcpwire::http::call::{Credentials, HttpTarget};
 use mcpwire::service::Service;
 
 use super::node::Node;
@@ -33,7 +33,14 @@ pub(crate) struct Address {
     url: String,
     headers: Vec<(String, String)>,
     sse: bool,
+    pub(super) supplier: Option<Supplier>,
 }
+
+/// Makes the credentials for a URL.
+#[derive(Clone)]
+pub(super) struct Supplier(pub(super) Arc<Supply>);
+
+type Supply = dyn Fn(&str) -> Option<Arc<dyn Credentials>> + Send + Sync;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Program {
@@ -120,6 +127,7 @@ impl Address {
             .headers
             .iter()
             .fold(HttpTarget::new(&self.url), |target, (name, value)| target.header(name, value));
+        let target = target.or_credentials(|url| self.supplier.as_ref()?.0(url));
         if self.sse { target.deprecated_sse() } else { target }
     }
 }
@@ -178,7 +186,12 @@ fn way(entry: &Node<'_>) -> Result<Way, ConfigError> {
             if !["http://", "https://"].iter().any(|scheme| url.to_lowercase().starts_with(scheme)) {
                 return Err(node.error("expected a URL that starts with http:// or https://"));
             }
-            Ok(Way::Url(Address { url, headers: pairs(entry.get("headers")?)?, sse: kind == "sse" }))
+            Ok(Way::Url(Address {
+                url,
+                headers: pairs(entry.get("headers")?)?,
+                sse: kind == "sse",
+                supplier: None,
+            }))
         }
         _ => Err(entry.error(r#"a server needs a "command" or a "url""#)),
     }
@@ -218,6 +231,13 @@ impl fmt::Debug for Target {
             Self::Command(command) => write!(f, "Command({:?})", command.get_program()),
             Self::Url(target) => target.fmt(f),
         }
+    }
+}
+
+/// Each reload brings a new function, which is no reason to connect again.
+impl PartialEq for Supplier {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
 }
 

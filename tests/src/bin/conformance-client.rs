@@ -1,8 +1,12 @@
 //! The client for the official conformance suite. It uses all that the server at the URL offers, in the
 //! same way for every scenario, and finds the server's era by itself.
 
+use std::sync::Arc;
+
 use clap::Parser;
 use mcpwire::Client;
+use mcpwire::auth::client::{Browser, ClientIdentity, OAuth};
+use mcpwire::http::call::HttpTarget;
 use mcpwire::model::{CreateMessageResult, ElicitParams, ElicitResult, Implementation, JsonObject};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,9 +19,14 @@ struct Args {
 
 /// What the suite passes in `MCP_CONFORMANCE_CONTEXT`.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 struct Context {
+    name: String,
+    #[serde(rename = "toolCalls")]
     tool_calls: Option<Vec<ToolCall>>,
+    client_id: Option<String>,
+    client_secret: Option<String>,
+    private_key_pem: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -30,6 +39,8 @@ struct ToolCall {
 async fn main() -> mcpwire::Result<()> {
     let context = std::env::var("MCP_CONFORMANCE_CONTEXT").ok();
     let context: Context = context.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default();
+    let url = Args::parse().url;
+    let target = HttpTarget::new(&url).credentials(Arc::new(oauth(&url, &context)?));
     let client = Client::builder()
         .info(Implementation::new("mcpwire-conformance-client", env!("CARGO_PKG_VERSION")))
         .on_elicitation(|form: ElicitParams| async move {
@@ -37,7 +48,7 @@ async fn main() -> mcpwire::Result<()> {
         })
         .on_sampling(|_| async { Ok(CreateMessageResult::new("none", "An example")) })
         .on_roots(|| async { Ok(Vec::new()) })
-        .connect(Args::parse().url)
+        .connect(target)
         .await?;
 
     let offered = client.discovery()?.capabilities;
@@ -60,6 +71,24 @@ async fn main() -> mcpwire::Result<()> {
     }
     client.close().await;
     Ok(())
+}
+
+/// The suite tells only by a scenario's name that its client is a machine, with no person to ask.
+fn oauth(url: &str, context: &Context) -> mcpwire::Result<OAuth> {
+    let mut oauth =
+        OAuth::builder(url).metadata_document("https://conformance-test.local/client-metadata.json");
+    if let Some(id) = &context.client_id {
+        oauth = oauth.identity(match (&context.private_key_pem, &context.client_secret) {
+            (Some(key), _) => ClientIdentity::with_private_key(id, key)?,
+            (None, Some(secret)) => ClientIdentity::with_secret(id, secret),
+            (None, None) => ClientIdentity::public(id),
+        });
+    }
+    let oauth = match context.name.contains("client-credentials") {
+        true => oauth.client_credentials(),
+        false => oauth.browser(Browser::new(mcpwire_tests::follow_redirects)),
+    };
+    Ok(oauth.build()?)
 }
 
 /// A value for each property of a simple type that has no default.

@@ -15,7 +15,9 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 use tower_service::Service;
-use url::{Host, Url};
+use url::Url;
+
+use super::reach::{Reach, Resolver, is_loopback};
 
 pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -28,15 +30,19 @@ pub(super) struct Connector {
     /// The name that the certificate must have, if the origin is https.
     tls_name: Option<ServerName<'static>>,
     proxy: Option<Intercept>,
+    reach: Reach,
 }
 
 impl Connector {
-    pub(super) fn new(url: &Url) -> Result<Self, LinkError> {
+    pub(super) fn new(url: &Url, reach: Reach) -> Result<Self, LinkError> {
         let unusable = |why: String| LinkError::from(Cause::Unreachable(why));
         let host = match (url.scheme(), url.host_str()) {
             ("http" | "https", Some(host)) => host.trim_matches(['[', ']']),
             _ => return Err(unusable("the URL must start with http:// or https://".into())),
         };
+        if let Ok(address) = host.parse() {
+            reach.require(address).map_err(|error| unusable(error.to_string()))?;
+        }
         let bad_host = || unusable(format!("{host:?} is not a valid host name"));
         let origin: Uri = url.origin().ascii_serialization().parse().map_err(|_| bad_host())?;
         let tls_name = (url.scheme() == "https").then(|| ServerName::try_from(host.to_owned()));
@@ -47,12 +53,12 @@ impl Connector {
                 "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be an http:// one".into(),
             ));
         }
-        Ok(Self { origin, tls_name: tls_name.transpose().map_err(|_| bad_host())?, proxy })
+        Ok(Self { origin, tls_name: tls_name.transpose().map_err(|_| bad_host())?, proxy, reach })
     }
 
     /// Whether requests go to a proxy as they are, with their whole URL.
     pub(super) fn is_forwarded(&self) -> bool {
-        self.proxy.is_some() && self.tls_name.is_none()
+        self.proxy.is_some() && self.tls_name.is_none() && self.reach == Reach::Any
     }
 
     /// The `Proxy-Authorization` of such requests.
@@ -72,7 +78,9 @@ impl Connector {
     }
 
     async fn open(&self) -> Result<Box<dyn Socket>, Failure> {
-        let mut tcp = HttpConnector::new();
+        // The proxy is the user's own choice, wherever it is.
+        let reach = if self.proxy.is_some() { Reach::Any } else { self.reach };
+        let mut tcp = HttpConnector::new_with_resolver(Resolver(reach));
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(Duration::from_secs(60)));
@@ -81,8 +89,8 @@ impl Connector {
             Some(proxy) if self.is_forwarded() => dial(tcp, proxy.uri()).await?,
             Some(proxy) => {
                 let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-                dial(proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth), &self.origin)
-                    .await?
+                let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+                dial(tunnel, &self.tunnel_end().await?).await?
             }
         };
         Ok(match &self.tls_name {
@@ -90,14 +98,15 @@ impl Connector {
             None => Box::new(stream.into_inner()),
         })
     }
-}
 
-pub(super) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
-        None => false,
+    /// A proxy would look the name up again, so where the reach is limited it is given a checked address.
+    async fn tunnel_end(&self) -> Result<Uri, Failure> {
+        if self.reach == Reach::Any {
+            return Ok(self.origin.clone());
+        }
+        let port = self.origin.port_u16().unwrap_or(if self.tls_name.is_some() { 443 } else { 80 });
+        let addresses = self.reach.resolve(self.origin.host().unwrap_or_default(), port).await?;
+        Ok(addresses.first().ok_or("the name has no address")?.to_string().parse()?)
     }
 }
 

@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use url::{Position, Url};
 
+use super::Reach;
 use super::connector::{Connector, Socket};
 
 /// Makes requests to one origin, with the system's root certificates and the proxy that the environment
@@ -61,7 +62,12 @@ pub struct Fetched {
 impl Fetcher {
     /// A fetcher for the origin of `url`.
     pub fn new(url: &Url) -> Result<Self, LinkError> {
-        let connector = Connector::new(url)?;
+        Self::within(url, Reach::Any)
+    }
+
+    /// The same, connecting only to addresses within `reach`.
+    pub fn within(url: &Url, reach: Reach) -> Result<Self, LinkError> {
+        let connector = Connector::new(url, reach)?;
         let host =
             HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]).map_err(unusable)?;
         Ok(Self(Arc::new(Pool { connector, host, idle: Mutex::default() })))

@@ -5,6 +5,7 @@ mod credentials;
 mod events;
 mod fetch;
 mod old_sse;
+mod reach;
 mod remote;
 mod streamable;
 mod target;
@@ -16,6 +17,7 @@ use mcpwire_service::upstream::{Cause, Upstream, UpstreamError, UpstreamOptions}
 
 pub use credentials::{Challenge, Credentials, CredentialsFuture};
 pub use fetch::{Fetched, Fetcher};
+pub use reach::{Reach, is_loopback};
 pub use target::HttpTarget;
 
 /// Connects to the server at a URL. If it refuses Streamable HTTP as the specification describes, HTTP+SSE

@@ -11,8 +11,7 @@ use mcpwire_core::protocol::{RpcError, headers};
 use mcpwire_service::upstream::{Cause, LinkError, Wire};
 use url::{Origin, Url};
 
-use super::connector::is_loopback;
-use super::{Challenge, Credentials, Fetched, Fetcher, HttpTarget, transcript};
+use super::{Challenge, Credentials, Fetched, Fetcher, HttpTarget, is_loopback, transcript};
 
 /// A server, with what only its own origin is to see.
 pub(super) struct Remote {
@@ -153,6 +152,7 @@ impl Remote {
         let challenges: Vec<_> = challenges.filter_map(|value| value.to_str().ok()).collect();
         let challenge = (!challenges.is_empty()).then(|| challenges.join(", "));
         let (status, body) = (response.status().as_u16(), error_body(&mut response).await);
+        let forbidden = || format!("access is forbidden{}", excerpt(&body));
         let problem = match &self.credentials {
             _ if !at_home => "it redirected to another origin, to which credentials are not sent".into(),
             Some(_) if attempt == MAX_REFUSALS => format!("it refused {} tokens in a row", attempt + 1),
@@ -160,11 +160,12 @@ impl Remote {
                 let www_authenticate = challenge.as_deref();
                 match credentials.refused(Challenge { status, www_authenticate, token, attempt }).await {
                     Ok(true) => return Ok(()),
+                    Ok(false) if status == 403 => forbidden(),
                     Ok(false) => "it refused the credentials".into(),
                     Err(error) => format!("no token could be obtained: {error}"),
                 }
             }
-            None if status == 403 => format!("access is forbidden{}", excerpt(&body)),
+            None if status == 403 => forbidden(),
             None if self.secrets.contains_key(header::AUTHORIZATION) => "it refused the credentials".into(),
             None if self.secrets.is_empty() => "it needs credentials, and none were given".into(),
             None => "it needs credentials, and the headers that were given did not do".into(),

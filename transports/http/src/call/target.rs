@@ -40,6 +40,18 @@ impl HttpTarget {
         Self { credentials: Some(credentials), ..self }
     }
 
+    /// Takes the bearer tokens from what `supply` makes for the URL, unless the target has credentials or an
+    /// `Authorization` header of its own.
+    #[must_use]
+    pub fn or_credentials(self, supply: impl FnOnce(&str) -> Option<Arc<dyn Credentials>>) -> Self {
+        let has_header =
+            self.headers.iter().any(|(name, _)| name.trim().eq_ignore_ascii_case("authorization"));
+        match has_header || self.credentials.is_some() {
+            true => self,
+            false => Self { credentials: supply(&self.url), ..self },
+        }
+    }
+
     /// Speaks the deprecated HTTP+SSE transport from the start. Default: Streamable HTTP first.
     #[must_use]
     pub fn deprecated_sse(self) -> Self {

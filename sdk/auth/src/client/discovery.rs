@@ -1,0 +1,219 @@
+//! From a server's refusal to its authorization server: RFC 9728, RFC 8414 and OpenID Connect Discovery.
+
+use std::collections::BTreeSet;
+
+use mcpwire_core::protocol::RpcError;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::{Position, Url};
+
+use super::OAuthError;
+use super::web::{Trust, place};
+
+pub(super) type Scopes = BTreeSet<String>;
+
+/// What a `WWW-Authenticate` header asks for.
+#[derive(Default)]
+pub(super) struct Demand {
+    pub(super) scopes: Scopes,
+    pub(super) lacks_scope: bool,
+    metadata: Option<String>,
+}
+
+/// Where and how to get a token for a server.
+pub(super) struct Discovered {
+    /// As the server wrote it, since audiences compare as text.
+    pub(super) resource: String,
+    pub(super) default_scopes: Scopes,
+    pub(super) issuer: Issuer,
+    /// For the issuer's endpoints.
+    pub(super) trust: Trust,
+}
+
+/// An authorization server's metadata.
+#[derive(Deserialize)]
+pub(super) struct Issuer {
+    #[serde(rename = "issuer")]
+    pub(super) name: String,
+    pub(super) authorization_endpoint: Option<Url>,
+    pub(super) token_endpoint: Url,
+    pub(super) registration_endpoint: Option<Url>,
+    pub(super) revocation_endpoint: Option<Url>,
+    pub(super) scopes_supported: Option<Scopes>,
+    pub(super) grant_types_supported: Option<Vec<String>>,
+    pub(super) code_challenge_methods_supported: Option<Vec<String>>,
+    pub(super) token_endpoint_auth_methods_supported: Option<Vec<String>>,
+    pub(super) client_id_metadata_document_supported: Option<bool>,
+    pub(super) authorization_response_iss_parameter_supported: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    resource: String,
+    authorization_servers: Option<Vec<String>>,
+    scopes_supported: Option<Vec<String>>,
+}
+
+impl Demand {
+    /// Reads the `Bearer` challenge among any others.
+    pub(super) fn parse(header: Option<&str>) -> Self {
+        let mut challenges =
+            http_auth::ChallengeParser::new(header.unwrap_or_default()).map_while(Result::ok);
+        let Some(bearer) = challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))
+        else {
+            return Self::default();
+        };
+        let get = |wanted: &str| {
+            let found = bearer.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            found.map(|(_, value)| value.to_unescaped())
+        };
+        Self {
+            scopes: split_scopes(get("scope")),
+            lacks_scope: get("error").as_deref() == Some("insufficient_scope"),
+            metadata: get("resource_metadata"),
+        }
+    }
+}
+
+/// Finds the authorization server of `server`: `wanted`, or else the first that it names.
+pub(super) async fn discover(
+    server: &Url,
+    demand: &Demand,
+    wanted: Option<&str>,
+    trust: Trust,
+) -> Result<Discovered, OAuthError> {
+    let (resource, trust) = resource(server, demand, trust).await?;
+    if !covers(&resource.resource, server) {
+        let (named, server) = (RpcError::quote(&resource.resource), place(server));
+        return Err(OAuthError::Untrusted(format!(
+            "{server} asks for a token for another resource, {named}"
+        )));
+    }
+    let names = resource.authorization_servers.unwrap_or_default();
+    let same = |name: &str, wanted: &str| name.trim_end_matches('/') == wanted.trim_end_matches('/');
+    let Some(name) = names.iter().find(|name| wanted.is_none_or(|wanted| same(name, wanted))) else {
+        return Err(OAuthError::Untrusted(match (names.first(), wanted) {
+            (Some(other), Some(wanted)) => {
+                format!("the server's issuer is {}, and the client's is {wanted:?}", RpcError::quote(other))
+            }
+            _ => format!("{} names no authorization server", place(server)),
+        }));
+    };
+    let (issuer, trust) = issuer(name, trust).await?;
+    let default_scopes = split_scopes(resource.scopes_supported.unwrap_or_default());
+    Ok(Discovered { resource: resource.resource, default_scopes, issuer, trust })
+}
+
+/// Whether `server` is the resource, or lies below it.
+pub(super) fn covers(resource: &str, server: &Url) -> bool {
+    Url::parse(resource).is_ok_and(|resource| {
+        let rest = server.path().strip_prefix(resource.path().trim_end_matches('/'));
+        resource.origin() == server.origin()
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            && resource.query().is_none_or(|query| server.query() == Some(query))
+    })
+}
+
+/// A server's URL without a query or a final slash.
+pub(super) fn canonical(server: &Url) -> &str {
+    server[..Position::AfterPath].trim_end_matches('/')
+}
+
+/// Each text may hold several scopes. What OAuth does not allow in a scope is left out.
+pub(super) fn split_scopes(texts: impl IntoIterator<Item = String>) -> Scopes {
+    let all = texts.into_iter().collect::<Vec<_>>().join(" ");
+    let valid = all.split_whitespace().filter(|scope| scope.bytes().all(|byte| byte.is_ascii_graphic()));
+    valid.map(str::to_owned).collect()
+}
+
+/// The value of a `scope` parameter, if there is to be one.
+pub(super) fn join_scopes(scopes: &Scopes) -> Option<String> {
+    (!scopes.is_empty()).then(|| scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" "))
+}
+
+async fn resource(server: &Url, demand: &Demand, trust: Trust) -> Result<(Resource, Trust), OAuthError> {
+    if let Some(named) = &demand.metadata {
+        let url = server.join(named).map_err(|_| not_a_url(named))?;
+        let answer = trust.get(&url).await?;
+        return Ok((answer.json()?, answer.trust));
+    }
+    let root = "/.well-known/oauth-protected-resource";
+    let found =
+        first(server, vec![format!("{root}{}", server.path().trim_end_matches('/')), root.into()], trust);
+    // Under 2025-03-26 there is no such document, and the server's origin is its own issuer.
+    Ok(found.await?.unwrap_or_else(|_| {
+        let authorization_servers = Some(vec![server.origin().ascii_serialization()]);
+        (
+            Resource { resource: canonical(server).into(), authorization_servers, scopes_supported: None },
+            trust,
+        )
+    }))
+}
+
+async fn issuer(name: &str, trust: Trust) -> Result<(Issuer, Trust), OAuthError> {
+    let url = Url::parse(name).map_err(|_| not_a_url(name))?;
+    let path = url.path().trim_end_matches('/');
+    let paths = vec![
+        format!("/.well-known/oauth-authorization-server{path}"),
+        format!("/.well-known/openid-configuration{path}"),
+        format!("{path}/.well-known/openid-configuration"),
+    ];
+    let (issuer, trust): (Issuer, _) = first(&url, paths, trust)
+        .await?
+        .map_err(|why| OAuthError::Failed(format!("{} offers no OAuth sign-in: {why}", place(&url))))?;
+    if issuer.name != name {
+        let (name, claimed) = (RpcError::quote(name), RpcError::quote(&issuer.name));
+        return Err(OAuthError::Untrusted(format!("the metadata of the issuer {name} is that of {claimed}")));
+    }
+    Ok((issuer, trust))
+}
+
+/// The first document at one of the paths. The inner error is that the origin answers, and has none.
+async fn first<T: DeserializeOwned>(
+    origin: &Url,
+    mut paths: Vec<String>,
+    trust: Trust,
+) -> Result<Result<(T, Trust), String>, OAuthError> {
+    paths.dedup();
+    let (mut url, mut misses) = (origin.clone(), Vec::new());
+    url.set_query(None);
+    for path in paths {
+        url.set_path(&path);
+        let answer = trust.get(&url).await?;
+        match answer.json() {
+            Ok(document) => return Ok(Ok((document, answer.trust))),
+            Err(error) if answer.status.is_server_error() => return Err(error),
+            Err(error) => misses.push(error.to_string()),
+        }
+    }
+    Ok(Err(misses.join("; ")))
+}
+
+fn not_a_url(text: &str) -> OAuthError {
+    OAuthError::Failed(format!("the server pointed to {}, which is not a URL", RpcError::quote(text)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_covers_only_what_lies_below_it() {
+        let server = Url::parse("https://a.example/team/mcp?key=1").unwrap();
+        for resource in ["https://a.example", "HTTPS://A.example:443/team/", "https://a.example/team/mcp"] {
+            assert!(covers(resource, &server), "{resource}");
+        }
+        for resource in
+            ["https://a.example/te", "https://b.example", "http://a.example", "https://a.example?k", ""]
+        {
+            assert!(!covers(resource, &server), "{resource}");
+        }
+    }
+
+    #[test]
+    fn the_bearer_challenge_is_found_among_others() {
+        let header = r#"Basic realm="a, scope=x", bearer Error=insufficient_scope, scope="b  a""#;
+        let demand = Demand::parse(Some(header));
+        assert_eq!((demand.lacks_scope, join_scopes(&demand.scopes).as_deref()), (true, Some("a b")));
+    }
+}

@@ -1,0 +1,5 @@
+//! Who is calling.
+
+#![forbid(unsafe_code)]
+
+pub mod client;
