@@ -10,6 +10,7 @@ import Provider, { errors } from "oidc-provider";
 
 export const SCOPE = "mcp";
 export const MACHINE = { id: "machine", secret: "a secret: with + odd % characters" };
+export const SIGNER = { id: "signer", ...generateKeyPairSync("rsa", { modulusLength: 2048 }) };
 
 export interface Issuer {
   url: string;
@@ -33,6 +34,13 @@ export async function startIssuer(t: TestContext, resource: string): Promise<Iss
       {
         client_id: MACHINE.id,
         client_secret: MACHINE.secret,
+        grant_types: ["client_credentials"],
+        response_types: [],
+      },
+      {
+        client_id: SIGNER.id,
+        token_endpoint_auth_method: "private_key_jwt",
+        jwks: { keys: [SIGNER.publicKey.export({ format: "jwk" })] },
         grant_types: ["client_credentials"],
         response_types: [],
       },

@@ -12,8 +12,8 @@ import { setTimeout } from "node:timers/promises";
 import * as official from "@modelcontextprotocol/client";
 
 import { textOf } from "../harness/clients.ts";
-import { freeAddress, MACHINE, SCOPE, signIn, startIssuer } from "../harness/issuer.ts";
-import { ERAS, mcpwire, run, serve } from "../harness/programs.ts";
+import { freeAddress, MACHINE, SCOPE, SIGNER, signIn, startIssuer } from "../harness/issuer.ts";
+import { conformanceClient, ERAS, mcpwire, run, serve } from "../harness/programs.ts";
 import { scratchFolder } from "../harness/scratch.ts";
 
 for (const era of ERAS) {
@@ -70,6 +70,14 @@ test("mcpwire login takes client credentials", async (t) => {
   await assert.rejects(run(login, withSecret), { stderr: /needs --issuer/ });
   await run([...login, "--issuer", issuer.url, "--scope", SCOPE], withSecret);
   assert.equal(await add(), "5");
+  assert.deepEqual(issuer.grants, ["client_credentials"]);
+});
+
+test("the library proves a client with an RSA key", async (t) => {
+  const { url, issuer } = await protectedDemo(t);
+  const pem = SIGNER.privateKey.export({ format: "pem", type: "pkcs8" });
+  const context = { name: "client-credentials", client_id: SIGNER.id, private_key_pem: pem };
+  await run([...conformanceClient(), url], { MCP_CONFORMANCE_CONTEXT: JSON.stringify(context) });
   assert.deepEqual(issuer.grants, ["client_credentials"]);
 });
 

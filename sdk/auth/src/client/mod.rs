@@ -57,6 +57,8 @@ struct Inner {
 struct History {
     /// The token of the last sign-in.
     obtained: Option<String>,
+    /// The token of the last renewal that followed a refusal.
+    renewed: Option<String>,
     failure: Option<(OAuthError, Instant)>,
 }
 
@@ -148,17 +150,19 @@ impl OAuth {
         }
         let grant = self.0.settings.store.find(&self.0.server).await?;
         let is_new = |token: &str| Some(token) != challenge.token;
+        let was_just = |token: &Option<String>| challenge.attempt > 0 && token.as_deref() == challenge.token;
         match &grant {
             Some(grant) if is_new(&grant.access_token) => return Ok(true),
             // Asking for the same once more would get the same answer.
             Some(grant) if demand.lacks_scope && demand.scopes.is_subset(&grant.scopes) => return Ok(false),
             _ if demand.lacks_scope => {}
-            Some(grant) if challenge.attempt == 0 => {
-                if self.renew(grant.access_token.clone()).await?.as_deref().is_some_and(is_new) {
+            Some(_) if was_just(&history.obtained) => return Ok(false),
+            Some(grant) if !was_just(&history.renewed) => {
+                history.renewed = self.renew(grant.access_token.clone()).await?;
+                if history.renewed.as_deref().is_some_and(is_new) {
                     return Ok(true);
                 }
             }
-            Some(_) if history.obtained.as_deref() == challenge.token => return Ok(false),
             _ => {}
         }
         self.obtain(&demand, grant.as_ref(), history).await.map(|_| true)

@@ -42,14 +42,21 @@ impl Trust {
         Self { local: self.local && is_loopback(next), ..self }
     }
 
-    /// For a URL that the browser visits, whose connections are not ours to check.
-    pub(super) async fn vet(self, url: &Url) -> Result<(), OAuthError> {
+    /// Checks a URL ahead of its use, and returns the reach that its connection must keep to. For a page that
+    /// the browser visits, this is the only check there can be.
+    pub(super) async fn vet(self, url: &Url) -> Result<Reach, OAuthError> {
         let reach = self.reach(url)?;
-        if reach != Reach::Any {
+        if reach == Reach::Public {
             let found = reach.resolve(url.host_str().unwrap_or_default(), 0).await;
-            found.map_err(|error| unreachable(url, &error))?;
+            found.map_err(|error| match error.kind() {
+                std::io::ErrorKind::PermissionDenied => OAuthError::Untrusted(format!(
+                    "signing in led to {}, and {error} (--allow-private-addresses)",
+                    place(url)
+                )),
+                _ => unreachable(url, &error),
+            })?;
         }
-        Ok(())
+        Ok(reach)
     }
 
     /// Follows redirects, each under the same rule.
@@ -82,7 +89,7 @@ impl Trust {
     }
 
     async fn send(self, url: &Url, mut request: Request<Bytes>) -> Result<Answer, OAuthError> {
-        let reach = self.reach(url)?;
+        let reach = self.vet(url).await?;
         request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/json"));
         request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         let exchange = async {
