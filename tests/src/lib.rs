@@ -1,19 +1,25 @@
 //! What the tests in this package share.
 
-use bytes::Bytes;
-use mcpwire::http::call::{Fetcher, Reach};
-use url::Url;
+pub mod browser;
+pub mod messages;
+pub mod peer;
 
-/// Plays a browser at an authorization server on loopback that asks no questions.
-pub fn follow_redirects(url: &str) {
-    let mut url = Url::parse(url).expect("the address is a URL");
-    tokio::spawn(async move {
-        for _ in 0..5 {
-            let fetcher = Fetcher::within(&url, Reach::Loopback)?;
-            let response = fetcher.fetch(http::Request::get(fetcher.uri(&url)?).body(Bytes::new())?).await?;
-            let Some(location) = response.headers().get(http::header::LOCATION) else { break };
-            url = url.join(location.to_str()?)?;
-        }
-        mcpwire::Result::<()>::Ok(())
-    });
+/// Compiles and runs the code in the README and the manual.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident = $path:literal,)+) => {$(
+            #[doc = include_str!(concat!("../../", $path))]
+            struct $name;
+        )+};
+    }
+
+    pages! {
+        Readme = "README.md",
+        Clients = "docs/clients.md",
+        Core = "docs/core.md",
+        Deployment = "docs/deployment.md",
+        Limits = "docs/limits.md",
+        Servers = "docs/servers.md",
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mcpwire_core::protocol::{Method, RpcError};
 use mcpwire_service::{Call, Emitter, Filter, Reply, Request};
@@ -23,27 +24,39 @@ pub(super) enum Topic {
 pub(super) struct Hub(Mutex<HashMap<Topic, HashMap<usize, Arc<Subscriber>>>>);
 
 struct Subscriber {
-    id: Box<[u8]>,
+    /// Kept whole, so that a transport goes on counting the bytes that the topics were copied from.
+    request: Request,
     emitter: Emitter,
-    /// It has fallen so far behind that it missed something.
-    lapped: Notify,
+    /// It has fallen so far behind that it missed something. It gets nothing more, so that it catches up
+    /// and learns that its subscription has ended.
+    lapped: AtomicBool,
+    ended: Notify,
 }
 
 impl Hub {
     pub(super) fn publish(&self, topic: &Topic) {
-        for subscriber in self.0.lock().get(topic).into_iter().flat_map(HashMap::values) {
+        let hub = self.0.lock();
+        let subscribers = hub.get(topic).into_iter().flat_map(HashMap::values);
+        for subscriber in subscribers.filter(|subscriber| !subscriber.lapped.load(Ordering::Relaxed)) {
             let message = match topic {
-                Topic::List(method) => Filter::notification(&subscriber.id, *method, |_| {}),
+                Topic::List(method) => Filter::notification(subscriber.id(), *method, |_| {}),
                 Topic::Resource(uri) => {
-                    Filter::notification(&subscriber.id, Method::ResourceUpdated, |params| {
+                    Filter::notification(subscriber.id(), Method::ResourceUpdated, |params| {
                         _ = params.string("uri", uri)
                     })
                 }
             };
             if !subscriber.emitter.emit(message) {
-                subscriber.lapped.notify_one();
+                subscriber.lapped.store(true, Ordering::Relaxed);
+                subscriber.ended.notify_one();
             }
         }
+    }
+}
+
+impl Subscriber {
+    fn id(&self) -> &[u8] {
+        self.request.view().id().json().as_bytes()
     }
 }
 
@@ -76,9 +89,13 @@ pub(super) fn listen(server: &ServerHandle, request: &Request) -> Result<Call, R
     });
     filter.resources.take_if(|_| !server.offers(Offer::Resources));
 
-    let id = request.view().id().json().as_bytes().into();
-    let subscriber = Arc::new(Subscriber { id, emitter: Emitter::new(), lapped: Notify::new() });
-    subscriber.emitter.emit(filter.acknowledgement(&subscriber.id));
+    let subscriber = Arc::new(Subscriber {
+        request: request.clone(),
+        emitter: Emitter::new(),
+        lapped: AtomicBool::new(false),
+        ended: Notify::new(),
+    });
+    subscriber.emitter.emit(filter.acknowledgement(subscriber.id()));
 
     // Where resources depend on the caller, even the news of a change is only for those who may read.
     let guarded = server.hides_resources();
@@ -95,8 +112,8 @@ pub(super) fn listen(server: &ServerHandle, request: &Request) -> Result<Call, R
     let subscription = Subscription { server: server.clone(), subscriber, topics };
     let until_lapped = async move {
         let subscription = subscription;
-        subscription.subscriber.lapped.notified().await;
-        Ok(Reply::end_of_subscription(&subscription.subscriber.id))
+        subscription.subscriber.ended.notified().await;
+        Ok(Reply::end_of_subscription(subscription.subscriber.id()))
     };
     Ok(Call::future(until_lapped).with_emitter(emitter))
 }

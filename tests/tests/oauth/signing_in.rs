@@ -54,7 +54,7 @@ async fn a_person_may_say_no() {
 #[tokio::test]
 async fn an_answer_with_another_state_is_not_taken() {
     let site = Site::new().await;
-    let forge = |page: &str| mcpwire_tests::follow_redirects(&page.replace("state=", "state=x"));
+    let forge = |page: &str| mcpwire_tests::browser::follow_redirects(&page.replace("state=", "state=x"));
     let oauth = OAuth::builder(&site.url).browser(Browser::new(forge).timeout(Duration::from_secs(2)));
     assert!(oauth.build().unwrap().sign_in().await.unwrap_err().to_string().contains("nobody signed in"));
     let books = site.books();

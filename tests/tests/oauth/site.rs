@@ -76,7 +76,7 @@ impl Site {
 
     /// Settings with a browser whose user agrees to everything.
     pub(crate) fn with_browser(&self) -> OAuthBuilder {
-        OAuth::builder(&self.url).browser(Browser::new(mcpwire_tests::follow_redirects))
+        OAuth::builder(&self.url).browser(Browser::new(mcpwire_tests::browser::follow_redirects))
     }
 
     /// Connects, and calls a tool.
