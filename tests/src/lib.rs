@@ -21,5 +21,6 @@ mod manual {
         Deployment = "docs/deployment.md",
         Limits = "docs/limits.md",
         Servers = "docs/servers.md",
+        SigningIn = "docs/signing-in.md",
     }
 }

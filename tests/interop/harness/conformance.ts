@@ -52,7 +52,8 @@ export async function conformEach(t: TestContext, revision: string, leg: Leg, ar
   for (const scenario of wanted) {
     await t.test(scenario, async (t) => {
       const results = scratchFolder(t);
-      const selection = ["--scenario", scenario, "--spec-version", revision];
+      // Without --force, the scenarios of extensions are skipped under every revision.
+      const selection = ["--scenario", scenario, "--spec-version", revision, "--force"];
       await run(["conformance", leg, ...args, ...selection, "--output-dir", results]);
       const files = readdirSync(results, { recursive: true, encoding: "utf8" });
       const [checks] = files.filter((file) => file.endsWith("checks.json"));

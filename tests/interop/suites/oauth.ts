@@ -68,7 +68,7 @@ test("mcpwire login takes client credentials", async (t) => {
   const login = mcpwire("login", "--url", url, "--client-credentials", "--client-id", MACHINE.id);
   const withSecret = { ...env, MCPWIRE_CLIENT_SECRET: MACHINE.secret };
   await assert.rejects(run(login, withSecret), { stderr: /needs --issuer/ });
-  await run([...login, "--issuer", issuer.url, "--scope", SCOPE], withSecret);
+  await run([...login, "--issuer", issuer.url], withSecret);
   assert.equal(await add(), "5");
   assert.deepEqual(issuer.grants, ["client_credentials"]);
 });
@@ -85,7 +85,8 @@ async function protectedDemo(t: TestContext) {
   const address = await freeAddress();
   const url = `http://${address}/mcp`;
   const issuer = await startIssuer(t, url);
-  await serve(t, mcpwire("demo", "--http", address, "--auth", "oauth", "--issuer", issuer.url, "--resource", url));
+  const auth = ["--auth", "oauth", "--issuer", issuer.url, "--resource", url, "--advertise-scope", SCOPE];
+  await serve(t, mcpwire("demo", "--http", address, ...auth));
   const folder = scratchFolder(t);
   const env = { MCPWIRE_TOKENS: path.join(folder, "tokens.json") };
   const add = async () => (await run(mcpwire("call", "add", "a=2", "b=3", "--url", url), env)).trim();
@@ -94,7 +95,7 @@ async function protectedDemo(t: TestContext) {
 
 /** Runs `mcpwire login`, and plays the browser at the address that it prints. */
 async function login(t: TestContext, url: string, env: NodeJS.ProcessEnv) {
-  const [program, ...args] = mcpwire("login", "--url", url, "--scope", SCOPE, "--no-browser");
+  const [program, ...args] = mcpwire("login", "--url", url, "--no-browser");
   const child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ["ignore", "ignore", "pipe"] });
   t.after(() => child.kill());
   const closed = once(child, "close");
@@ -109,7 +110,7 @@ async function login(t: TestContext, url: string, env: NodeJS.ProcessEnv) {
 /** What the official client keeps for its user. */
 class User implements official.OAuthClientProvider {
   redirectUrl = "http://127.0.0.1/callback";
-  clientMetadata = { redirect_uris: [this.redirectUrl], token_endpoint_auth_method: "none", scope: SCOPE };
+  clientMetadata = { redirect_uris: [this.redirectUrl], token_endpoint_auth_method: "none" };
   page?: URL;
   #client?: official.StoredOAuthClientInformation;
   #tokens?: official.StoredOAuthTokens;
