@@ -47,21 +47,6 @@ export async function conform(t: TestContext, revision: string, leg: Leg, args: 
   await suite;
 }
 
-/** Runs only the `wanted` scenarios, one by one, each as a test of its own. */
-export async function conformEach(t: TestContext, revision: string, leg: Leg, args: string[], wanted: string[]) {
-  for (const scenario of wanted) {
-    await t.test(scenario, async (t) => {
-      const results = scratchFolder(t);
-      // Without --force, the scenarios of extensions are skipped under every revision.
-      const selection = ["--scenario", scenario, "--spec-version", revision, "--force"];
-      await run(["conformance", leg, ...args, ...selection, "--output-dir", results]);
-      const files = readdirSync(results, { recursive: true, encoding: "utf8" });
-      const [checks] = files.filter((file) => file.endsWith("checks.json"));
-      judge(t, JSON.parse(readFileSync(path.join(results, checks), "utf8")));
-    });
-  }
-}
-
 function judge(t: TestContext, checks: Check[]) {
   const having = (...statuses: Check["status"][]) =>
     checks
