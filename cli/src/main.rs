@@ -2,9 +2,11 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod demo;
 mod gateway;
 mod inspect;
+mod keys;
 mod serving;
 mod target;
 #[cfg(feature = "otel")]
@@ -38,6 +40,11 @@ enum Command {
         after_help = "Examples:\n  mcpwire gateway --config mcp.json\n  mcpwire gateway --config mcp.json --http 127.0.0.1:8080 --admin 127.0.0.1:9090"
     )]
     Gateway(gateway::Arguments),
+    /// Make, list and revoke API keys
+    #[command(
+        after_help = "Examples:\n  mcpwire keys create alice --store keys.db --scope notes:write --expires 90d\n  mcpwire demo --http 8080 --auth keys --store keys.db\n  mcpwire keys revoke alice --store keys.db"
+    )]
+    Keys(keys::Arguments),
     /// Print a script that completes this command in a shell
     #[command(
         after_help = "Examples:\n  source <(mcpwire completions bash)\n  mcpwire completions fish > ~/.config/fish/completions/mcpwire.fish"
@@ -71,6 +78,7 @@ fn run(command: Command) -> mcpwire::Result<ExitCode> {
             Command::Inspect(command) => command.run().await,
             Command::Completions { shell } => completions(shell),
             Command::Demo(serving) => serving.serve(demo::server()).await.map(|()| ExitCode::SUCCESS),
+            Command::Keys(arguments) => keys::run(arguments).await.map(|()| ExitCode::SUCCESS),
             Command::Gateway(arguments) => gateway::run(arguments).await.map(|()| ExitCode::SUCCESS),
         }
     })

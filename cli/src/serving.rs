@@ -1,8 +1,12 @@
 //! The options of the commands that serve, and running a service by them.
 
-use mcpwire::http::{Endpoint, HttpOptions, Listener};
+use std::path::PathBuf;
+
+use mcpwire::http::{Endpoint, HttpOptions, Listener, Tls, Unguarded};
 use mcpwire::service::{Service, driver::termination};
 use mcpwire::{Error, Limits};
+
+use crate::access::AccessOptions;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Serving {
@@ -18,6 +22,14 @@ pub(crate) struct Serving {
     /// Admit requests for this host name, as behind a proxy; may be repeated
     #[arg(long, value_name = "HOST", requires = "http")]
     allow_host: Vec<String>,
+    /// Serve HTTPS with the certificate chain in this PEM file
+    #[arg(long, value_name = "FILE", requires_all = ["http", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in a PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    access: AccessOptions,
 }
 
 impl Serving {
@@ -27,14 +39,14 @@ impl Serving {
             return Ok(mcpwire::stdio::serve_stdio(service, limits, shutdown).await?);
         };
         raise_descriptor_limit();
-        let endpoint = Endpoint::new(service, limits, self.http_options());
+        let endpoint = Endpoint::new(service, limits, self.http_options().await?);
         let listener =
             Listener::bind(host_and_port(address), endpoint).await.map_err(|error| match error.kind() {
                 std::io::ErrorKind::InvalidInput => {
                     Error::new(format!("--http {address:?} is not HOST:PORT, such as 127.0.0.1:8080"))
                 }
-                _ if error.to_string().contains("anonymous") => {
-                    Error::new(format!("{error} (--allow-anonymous)"))
+                _ if error.get_ref().is_some_and(|cause| cause.is::<Unguarded>()) => {
+                    Error::new(format!("{error} (--auth, --allow-anonymous)"))
                 }
                 _ => error.into(),
             })?;
@@ -45,20 +57,29 @@ impl Serving {
 
     /// Whether nobody but this machine's user can be calling.
     pub(crate) fn is_for_local_user(&self) -> bool {
-        !self.allow_anonymous && self.allow_host.is_empty()
+        !self.allow_anonymous && self.allow_host.is_empty() && self.access.is_open()
     }
 
-    fn http_options(&self) -> HttpOptions {
-        let options = HttpOptions::default();
+    async fn http_options(&self) -> mcpwire::Result<HttpOptions> {
+        let mut options = HttpOptions::default();
+        if let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) {
+            options = options.tls(Tls::from_pem_files(chain, key)?);
+        }
+        let options = self.access.start().await?.into_iter().fold(options, HttpOptions::authenticate);
         let options = if self.allow_anonymous { options.allow_anonymous() } else { options };
         let options = self.allow_origin.iter().fold(options, |options, origin| options.allow_origin(origin));
-        self.allow_host.iter().fold(options, |options, host| options.allow_host(host))
+        Ok(self.allow_host.iter().fold(options, |options, host| options.allow_host(host)))
     }
 }
 
 /// People also type a bare port, or the URL that their client will use.
 pub(crate) fn host_and_port(address: &str) -> String {
-    let address = address.trim().trim_start_matches("http://").trim_end_matches('/').trim_end_matches("/mcp");
+    let address = address
+        .trim()
+        .trim_start_matches("http://")
+        .trim_start_matches("https://")
+        .trim_end_matches('/')
+        .trim_end_matches("/mcp");
     match address.trim_start_matches(':').parse::<u16>() {
         Ok(port) => format!("127.0.0.1:{port}"),
         Err(_) => address.to_owned(),

@@ -17,6 +17,7 @@
 //!
 //! Start at [`Server`], [`tool`], [`resource`] and [`prompt`]. The feature `http` adds Streamable HTTP.
 //! The feature `client` adds `Client`, and `http-client` lets it connect to URLs.
+//! `auth`, `store` and `tls` are for a server that faces a network.
 
 #![forbid(unsafe_code)]
 
@@ -43,6 +44,9 @@ pub use server::{
 pub use uri_template::UriTemplate;
 pub use {schemars, serde, serde_json};
 
+/// API keys, OAuth and rate limits: the crate `mcpwire-auth`.
+#[cfg(feature = "auth")]
+pub use mcpwire_auth as auth;
 /// Borrowed views, framers and the writer: the crate `mcpwire-core`.
 pub use mcpwire_core as wire;
 /// The Streamable HTTP transport: the crate `mcpwire-http`.
@@ -52,11 +56,17 @@ pub use mcpwire_http as http;
 pub use mcpwire_service as service;
 /// The stdio transport: the crate `mcpwire-stdio`.
 pub use mcpwire_stdio as stdio;
+/// State that outlives the process: the crate `mcpwire-store`.
+#[cfg(feature = "store")]
+pub use mcpwire_store as store;
 
 /// What most servers need.
 pub mod prelude {
     pub use crate::model::{CallToolResult, Content, PromptMessage};
-    pub use crate::{Answer, Capability, Context, Error, LogLevel, PromptDef, ResourceDef, Server, State, Structured, ToolDef};
+    pub use crate::{
+        Answer, Capability, Context, Error, LogLevel, PromptDef, ResourceDef, Server, State, Structured,
+        ToolDef,
+    };
     pub use crate::{prompt, resource, tool};
 }
 

@@ -15,6 +15,7 @@ mod manual {
 
     pages! {
         Readme = "README.md",
+        Authentication = "docs/authentication.md",
         Clients = "docs/clients.md",
         Core = "docs/core.md",
         Deployment = "docs/deployment.md",

@@ -23,6 +23,7 @@ pub struct Server {
     listening: Listening,
     workload: Workload,
     cores: Cores,
+    token: Option<String>,
     /// Its response to one request.
     pub response: Response,
 }
@@ -56,13 +57,25 @@ impl Server {
         cores: Cores,
         length: Duration,
     ) -> Result<Self> {
+        Self::start_as(None, program, answer, workload, cores, length)
+    }
+
+    /// The same for a caller that sends a bearer token.
+    pub fn start_as(
+        token: Option<&str>,
+        program: &Program,
+        answer: &Answer,
+        workload: Workload,
+        cores: Cores,
+        length: Duration,
+    ) -> Result<Self> {
         let listening = Listening::start(program, cores.measured, length)?;
         if let (Answer::Result, Workload::Rows) = (answer, workload) {
-            check_output_schema(&post(listening.address, Workload::List)?.body)?;
+            check_output_schema(&post(listening.address, Workload::List, token)?.body)?;
         }
-        let response = post(listening.address, workload)?;
+        let response = post(listening.address, workload, token)?;
         answer.check(workload, &body(workload), &response.body)?;
-        Ok(Self { listening, workload, cores, response })
+        Ok(Self { listening, workload, cores, token: token.map(str::to_owned), response })
     }
 
     /// Runs `mcpwire bench` as [`load`](Self::load) runs wrk, and gives its calls a second. A call that
@@ -89,7 +102,7 @@ impl Server {
         let wrk = Program::installed("wrk")
             .with(["-t1".to_owned(), format!("-c{connections}")])
             .with([format!("-d{}", length.as_secs_f64().ceil()), format!("--timeout={}", PATIENCE.as_secs())])
-            .with(headers(self.workload).map(|header| format!("-H{header}")))
+            .with(headers(self.workload, self.token.as_deref()).map(|header| format!("-H{header}")))
             .with(["-s".into(), script, self.listening.url().into(), "--".into(), request]);
 
         let before = self.listening.process.cpu()?;
@@ -140,7 +153,7 @@ fn body(workload: Workload) -> String {
     workload.request(Era::Modern, FIRST_ID)
 }
 
-fn headers(workload: Workload) -> impl Iterator<Item = String> {
+fn headers(workload: Workload, token: Option<&str>) -> impl Iterator<Item = String> {
     let (method, tool) = workload.target();
     let headers = [
         "Content-Type: application/json".to_owned(),
@@ -148,12 +161,13 @@ fn headers(workload: Workload) -> impl Iterator<Item = String> {
         "MCP-Protocol-Version: 2026-07-28".to_owned(),
         format!("Mcp-Method: {method}"),
     ];
-    headers.into_iter().chain(tool.map(|tool| format!("Mcp-Name: {tool}")))
+    let bearer = token.map(|token| format!("Authorization: Bearer {token}"));
+    headers.into_iter().chain(tool.map(|tool| format!("Mcp-Name: {tool}"))).chain(bearer)
 }
 
 /// Uses a bare socket, because an HTTP client would hide the size on the wire, which is all that wrk counts.
-fn post(address: SocketAddr, workload: Workload) -> Result<Response> {
-    let (body, headers) = (body(workload), headers(workload).collect::<Vec<_>>().join("\r\n"));
+fn post(address: SocketAddr, workload: Workload, token: Option<&str>) -> Result<Response> {
+    let (body, headers) = (body(workload), headers(workload, token).collect::<Vec<_>>().join("\r\n"));
     let head =
         format!("POST /mcp HTTP/1.1\r\nHost: {address}\r\n{headers}\r\nContent-Length: {}", body.len());
     let mut stream = TcpStream::connect(address)?;

@@ -61,6 +61,11 @@ impl Program {
         Self { words: self.words.iter().cloned().chain(arguments.into_iter().map(Into::into)).collect() }
     }
 
+    /// Runs a short program on `core` to its end, and returns what it printed.
+    pub fn output(&self, core: usize) -> Result<String> {
+        self.start(core, Duration::ZERO)?.finish()
+    }
+
     /// Starts the program. It is killed when dropped, or [`PATIENCE`] after its `expected` run time.
     pub(super) fn start(&self, core: usize, expected: Duration) -> Result<Process> {
         let mut child = Command::new("taskset")

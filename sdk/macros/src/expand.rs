@@ -53,7 +53,7 @@ fn definition(primitive: Primitive, options: &Options, mut function: ItemFn) -> 
     let visibility = std::mem::replace(&mut function.vis, Visibility::Inherited);
     let ident = &function.sig.ident;
     let name = options.name.clone().unwrap_or_else(|| LitStr::new(&ident.unraw().to_string(), ident.span()));
-    let output = output_type(&function.sig.output)?;
+    let (output, scopes) = (output_type(&function.sig.output)?, &options.scopes);
     let (definition, output_trait, listing) = match primitive {
         Primitive::Tool => {
             check_tool_name(&name)?;
@@ -96,6 +96,7 @@ fn definition(primitive: Primitive, options: &Options, mut function: ItemFn) -> 
                 let mut listing = #listing;
                 #details
                 ::mcpwire::#definition::from_parts(listing, ::core::option::Option::Some(schema), __handler)
+                    #(.scope(#scopes))*
             }
         }
     })

@@ -34,6 +34,7 @@ use options::Primitive;
 /// |---|---|
 /// | `inline` | This plain `fn` is quick and never blocks: run it where the request is read |
 /// | `read_only`, `destructive`, `idempotent`, `open_world` | Hints for the host. Each also takes `= false` |
+/// | `scope = "..."` | A scope that callers over HTTP must have. May be repeated |
 /// | `name = "..."` | The name, instead of the function's |
 /// | `title = "..."`, `description = "..."`, `icon = "URL"` | What the host shows |
 ///

@@ -17,6 +17,7 @@ pub(crate) struct Options {
     pub(crate) name: Option<LitStr>,
     pub(crate) inline: Option<Span>,
     pub(crate) icons: Vec<Expr>,
+    pub(crate) scopes: Vec<Expr>,
     /// `title`, `description` and `mime_type`, which are fields of the listing by those names.
     pub(crate) texts: Vec<(Ident, Expr)>,
     pub(crate) hints: Vec<(Ident, bool)>,
@@ -37,6 +38,7 @@ impl Options {
                 ("inline", _) => options.inline = Some(key.span()),
                 ("name", _) => options.name = Some(value(&key, input)?),
                 ("icon", _) => options.icons.push(value(&key, input)?),
+                ("scope", Primitive::Tool) => options.scopes.push(value(&key, input)?),
                 ("title" | "description", _) | ("mime_type", Primitive::Resource) => {
                     options.texts.push((key.clone(), value(&key, input)?));
                 }
@@ -65,7 +67,7 @@ fn separator(input: ParseStream<'_>) -> Result<()> {
 
 fn unknown(key: &Ident, primitive: Primitive) -> Error {
     let own = match primitive {
-        Primitive::Tool => "read_only, destructive, idempotent, open_world, ",
+        Primitive::Tool => "read_only, destructive, idempotent, open_world, scope, ",
         Primitive::Resource => "mime_type, ",
         Primitive::Prompt => "",
     };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mcpwire_core::Json;
 use mcpwire_core::protocol::Mirror;
-use mcpwire_service::{Reply, Request};
+use mcpwire_service::{Reply, Request, is_scope};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -28,6 +28,7 @@ pub struct Definition<T> {
     /// The schema of the arguments, where the listing has no place for one.
     schema: Option<Value>,
     visible: Option<Visibility>,
+    scopes: Vec<String>,
     caching: Caching,
     completers: Completers,
 }
@@ -62,6 +63,7 @@ impl<T> Definition<T> {
             handler,
             schema,
             visible: None,
+            scopes: Vec::new(),
             caching: Caching::default(),
             completers: Completers::default(),
         }
@@ -81,7 +83,10 @@ impl<T> Definition<T> {
     }
 
     fn into_entry(self, shelf: Shelf, key: String, listing: Vec<u8>, schema: Value) -> Result<Entry> {
-        let Self { handler, visible, caching, mut completers, .. } = self;
+        let Self { handler, visible, scopes, caching, mut completers, .. } = self;
+        if let Some(invalid) = scopes.iter().find(|scope| !is_scope(scope)) {
+            return Err(Error::new(format!("The scope {invalid:?} of {key:?} is not one that OAuth allows")));
+        }
         if shelf != Shelf::Tools {
             completers.add_enums(&schema);
         }
@@ -99,6 +104,7 @@ impl<T> Definition<T> {
             template,
             mime_type,
             visible,
+            scopes,
             caching,
             completers,
         })
@@ -134,6 +140,16 @@ impl ToolDef {
     ) -> Self {
         tool.output_schema = tool.output_schema.or_else(F::Output::schema);
         Self::from_closure(tool, handler, ToolOutput::reply)
+    }
+
+    /// Requires a scope, or several separated by spaces, besides those already required.
+    ///
+    /// The tool stays listed. Over HTTP, a caller that lacks one gets 403 with `insufficient_scope`, and can
+    /// ask its user for more. The user of stdio has every scope.
+    #[must_use]
+    pub fn scope(mut self, scope: &str) -> Self {
+        self.scopes.extend(scope.trim().split(' ').map(str::to_owned));
+        self
     }
 
     pub(super) fn build(self) -> Result<Entry> {
@@ -245,6 +261,7 @@ pub(super) struct Entry {
     pub(super) input: Checker,
     pub(super) output: Option<Checker>,
     pub(super) mirrors: Vec<Mirror>,
+    pub(super) scopes: Vec<String>,
     pub(super) template: Option<UriTemplate>,
     pub(super) mime_type: Option<String>,
     pub(super) caching: Caching,

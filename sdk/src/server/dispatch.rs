@@ -40,6 +40,7 @@ fn call_named(setup: &Arc<Setup>, request: &Request, shelf: Shelf, kind: &str) -
     let table = setup.registry.table(shelf);
     let unknown = || RpcError::invalid_params(format!("Unknown {kind}: {}", RpcError::quote(&name)));
     let entry = table.get(&name, request).ok_or_else(unknown)?;
+    request.caller().require_scopes(&entry.scopes)?;
     let arguments = params.arguments().unwrap_or(Json::EMPTY_OBJECT);
     if !arguments.is_object() {
         return Err(RpcError::invalid_params("arguments must be an object"));

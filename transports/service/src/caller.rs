@@ -1,6 +1,10 @@
 //! Who sent a request, as far as the transport knows.
 
-use std::{fmt, pin::Pin, sync::Arc};
+use std::{fmt, sync::Arc};
+
+use mcpwire_core::protocol::RpcError;
+
+use crate::Principal;
 
 /// What a transport knows about the sender of a request.
 #[derive(Clone, Default)]
@@ -16,6 +20,26 @@ pub struct Caller {
     pub remote: bool,
 }
 
+impl Caller {
+    /// Refuses a sender that lacks one of `scopes`. The user of stdio lacks none, and an anonymous sender
+    /// over HTTP lacks all.
+    ///
+    /// As a call's outcome, the error is a 403 with `insufficient_scope` over HTTP. Clients then get a better
+    /// token and send the call again, so check before doing anything.
+    #[inline]
+    pub fn require_scopes(&self, scopes: &[String]) -> Result<(), RpcError> {
+        let has = |scope: &String| match &self.principal {
+            Some(principal) => principal.has_scope(scope),
+            None => self.headers.is_none() && !self.remote,
+        };
+        if scopes.iter().all(has) {
+            return Ok(());
+        }
+        self.headers.as_ref().inspect(|headers| headers.challenge(scopes));
+        Err(RpcError::invalid_request(format!("This needs the scope {}", scopes.join(" and "))))
+    }
+}
+
 /// Leaves the headers out: they hold credentials.
 impl fmt::Debug for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -27,61 +51,8 @@ impl fmt::Debug for Caller {
 pub trait Headers: Send + Sync {
     /// The first value of the header `name`, in any case.
     fn get(&self, name: &str) -> Option<&[u8]>;
-}
 
-/// An authenticated identity. It is cheap to clone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Principal(Arc<Identity>);
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Identity {
-    id: String,
-    scopes: Vec<String>,
-}
-
-impl Principal {
-    /// A principal with its scopes. Sessions and request state belong to `id`, so it must be unique.
-    pub fn new<S: Into<String>>(id: impl Into<String>, scopes: impl IntoIterator<Item = S>) -> Self {
-        Self(Arc::new(Identity { id: id.into(), scopes: scopes.into_iter().map(Into::into).collect() }))
-    }
-
-    /// The unique name.
-    pub fn id(&self) -> &str {
-        &self.0.id
-    }
-
-    /// What the principal was granted.
-    pub fn scopes(&self) -> &[String] {
-        &self.0.scopes
-    }
-
-    /// Whether the principal was granted `scope`.
-    pub fn has_scope(&self, scope: &str) -> bool {
-        self.0.scopes.iter().any(|granted| granted == scope)
-    }
-}
-
-/// Tells who sent an HTTP request. A closure from the bearer token to an optional principal is one.
-pub trait Authenticate: Send + Sync + 'static {
-    /// Checks the token of a request's `Authorization: Bearer` header.
-    fn authenticate<'a>(&'a self, token: &'a str) -> Authentication<'a>;
-}
-
-/// The answer of an [`Authenticate`], once it is known.
-pub type Authentication<'a> = Pin<Box<dyn Future<Output = Result<Principal, Denial>> + Send + 'a>>;
-
-impl<F: Fn(&str) -> Option<Principal> + Send + Sync + 'static> Authenticate for F {
-    fn authenticate<'a>(&'a self, token: &'a str) -> Authentication<'a> {
-        Box::pin(std::future::ready(self(token).ok_or(Denial::InvalidToken)))
-    }
-}
-
-/// Why a request was not let in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Denial {
-    /// The token is unknown, expired or revoked.
-    InvalidToken,
-    /// Whoever knows the tokens could not be asked.
-    Unavailable,
+    /// Notes that the request is being refused for want of `scopes`, for the headers of its response. Unlike
+    /// an error code, this cannot come from an upstream.
+    fn challenge(&self, _scopes: &[String]) {}
 }

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod authenticate;
 mod call;
 mod caller;
 pub mod driver;
@@ -13,18 +14,24 @@ mod emitter;
 mod filter;
 mod legacy;
 mod limits;
+mod principal;
+mod rate;
 mod reply;
 mod request;
 mod seal;
+pub mod store;
 pub mod upstream;
 
 use std::sync::Arc;
 
+pub use authenticate::{Authenticate, Authentication, Denial, ProtectedResource};
 pub use call::{Call, Event};
-pub use caller::{Authenticate, Authentication, Caller, Denial, Headers, Principal};
+pub use caller::{Caller, Headers};
 pub use emitter::Emitter;
 pub use filter::Filter;
 pub use limits::Limits;
+pub use principal::{Principal, is_scope};
+pub use rate::{InvalidRate, Rate};
 pub use reply::{Encoded, Outcome, Reply};
 pub use request::Request;
 pub use seal::{Sealer, unguessable};

@@ -35,6 +35,7 @@ impl Contender {
     pub(crate) fn enters(self, suite: Suite, workload: Workload) -> bool {
         let echo = workload.payload().is_some();
         match (self, suite) {
+            (_, Suite::Auth) => self == Self::Mcpwire && workload == Workload::Small,
             (_, Suite::Generators) => false,
             (_, Suite::Clients) => echo && matches!(self, Self::Mcpwire | Self::Rmcp),
             (Self::Mcpwire | Self::Floor | Self::Rmcp, _) => true,

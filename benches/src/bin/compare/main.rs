@@ -1,5 +1,6 @@
 //! Compares mcpwire with its peers and the transports' floors, as whole processes.
 
+mod auth;
 mod contenders;
 mod generators;
 
@@ -59,6 +60,8 @@ enum Suite {
     Http,
     /// Clients calling `mcpwire demo`
     Clients,
+    /// HTTP/1.1 under wrk: anonymous, with an API key, and with a JWT
+    Auth,
     /// `mcpwire bench` beside wrk
     Generators,
 }
@@ -94,6 +97,10 @@ fn main() -> Result<()> {
     );
 
     for Heat { suite, workload, entrants } in heats {
+        if suite == Suite::Auth {
+            auth::run(&args, workload)?;
+            continue;
+        }
         let mut table = args.table(suite, workload);
         for _ in 0..args.rounds.get() {
             for (contender, program, answer) in &entrants {
@@ -150,7 +157,7 @@ impl Args {
         let (setting, columns) = match suite {
             Suite::RoundTrip => (era, vec![cost("Median, µs")]),
             Suite::Stdio => (format!("{era}, {in_flight} in flight"), vec![rate()]),
-            Suite::Http | Suite::Generators => {
+            Suite::Http | Suite::Generators | Suite::Auth => {
                 (format!("{in_flight} connections"), vec![rate(), cost("p99, ms"), cost("CPU µs/call")])
             }
             Suite::Clients => (
@@ -175,7 +182,7 @@ impl Args {
         match suite {
             Suite::RoundTrip => Ok(vec![stdio()?.round_trip(length)?.as_secs_f64() * 1e6]),
             Suite::Stdio => Ok(vec![stdio()?.rate(in_flight, length)?]),
-            Suite::Http | Suite::Generators => {
+            Suite::Http | Suite::Generators | Suite::Auth => {
                 let load =
                     http::Server::start(program, answer, workload, cores, length)?.load(in_flight, length)?;
                 Ok(vec![load.rate, load.p99_millis, load.cpu_micros])

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -15,14 +15,14 @@ use http_body::Body;
 use mcpwire_core::protocol::{ErrorCode, Method, Revision, RpcError, headers};
 use mcpwire_core::{Frame, Json, Message};
 use mcpwire_service::driver::{Driver, Exchange, Handled, Output, Session, SessionKind, Step};
-use mcpwire_service::{Caller, Headers, Limits, Principal, Service};
+use mcpwire_service::{Caller, Denial, Headers, Limits, Principal, Service};
 
 use super::body::Watched;
 use super::budget::Budget;
 use super::head::{Accept, Head};
 use super::respond::{self, Refusal};
 use super::sessions::{SessionId, Sessions};
-use super::{HttpOptions, ResponseBody, gate};
+use super::{HttpOptions, ResponseBody, bearer, gate};
 
 /// An MCP endpoint, as a tower service that answers at whatever path it is mounted on.
 ///
@@ -38,6 +38,7 @@ pub(super) struct Shared {
     sessions: Sessions,
     budget: Budget,
     draining: AtomicBool,
+    metadata_paths: Vec<String>,
 }
 
 impl Endpoint {
@@ -48,8 +49,15 @@ impl Endpoint {
             sessions: Sessions::new(&options.limits),
             budget: Budget::new(options.limits.max_buffered),
             draining: AtomicBool::new(false),
+            metadata_paths: bearer::metadata_paths(&options),
             options,
         }))
+    }
+
+    /// The well-known paths at which the endpoint answers with its OAuth protected-resource metadata, if it
+    /// has any. In a router, mount it at each of these as well.
+    pub fn metadata_paths(&self) -> &[String] {
+        &self.0.metadata_paths
     }
 
     /// Ends subscriptions, gives running calls `drain_at_shutdown` to finish, and fails the rest. Run it
@@ -68,6 +76,7 @@ impl Endpoint {
         if tokio::time::timeout(self.0.limits().drain_at_shutdown, idle).await.is_err() {
             self.0.fail_all();
         }
+        self.0.flush().await;
     }
 }
 
@@ -92,6 +101,17 @@ impl Shared {
         self.stateless.driver().limits()
     }
 
+    pub(super) async fn flush(&self) {
+        if let Some(authenticator) = &self.options.authenticator {
+            authenticator.flush().await;
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_metadata_at(&self, path: &str) -> bool {
+        self.metadata_paths.iter().any(|known| known == path.trim_end_matches('/'))
+    }
+
     /// Answers every unfinished call with an error.
     pub(super) fn fail_all(&self) {
         self.sessions.busy().iter().chain([&self.stateless]).for_each(Session::fail);
@@ -100,18 +120,23 @@ impl Shared {
     #[inline]
     pub(super) async fn respond<B: Body>(&self, request: Request<B>) -> Response<ResponseBody> {
         let (parts, body) = request.into_parts();
-        let headers = Arc::new(RequestHeaders(parts.headers));
-        let head = Head::read(&headers.0);
+        if self.has_metadata_at(parts.uri.path()) {
+            return bearer::metadata(&self.options, &parts.method, &parts.headers);
+        }
+        let headers = Arc::new(RequestHeaders { all: parts.headers, wanted_scopes: OnceLock::new() });
+        let head = Head::read(&headers.all);
         if let Err(refusal) = gate::check_address(&self.options, &head, &parts.uri) {
             return refusal.into();
         }
         let mut response = async {
             if parts.method == http::Method::OPTIONS {
-                return Ok(gate::preflight(&headers.0));
+                return Ok(gate::preflight(&headers.all));
             }
             let mut caller = Caller::default();
             caller.principal = match &self.options.authenticator {
-                Some(authenticator) => Some(gate::authenticate(&**authenticator, head.authorization).await?),
+                Some(authenticator) => {
+                    Some(bearer::authenticate(&**authenticator, head.authorization).await?)
+                }
                 None => parts.extensions.get::<Principal>().cloned(),
             };
             caller.headers = Some(headers.clone());
@@ -123,9 +148,13 @@ impl Shared {
             check_media_types(&head)?;
             let body =
                 self.budget.read(body, self.limits().max_message, self.options.limits.body_timeout).await?;
-            match self.post(body, &head, caller)? {
+            // The body may have been held back until after a revocation.
+            if caller.principal.as_ref().is_some_and(Principal::has_ended) {
+                return Err(bearer::refuse(self.options.protected_resource(), &Denial::InvalidToken));
+            }
+            match self.post(body, &head, &headers, caller)? {
                 Posted::Done(response) => Ok(response),
-                Posted::Pending(waiting) => Ok(Box::pin(self.wait(waiting, head.accept)).await),
+                Posted::Pending(waiting) => Ok(Box::pin(self.wait(waiting, &headers, head.accept)).await),
             }
         }
         .await
@@ -140,11 +169,17 @@ impl Shared {
         response
     }
 
-    fn post(&self, body: Bytes, head: &Head<'_>, caller: Caller) -> Result<Posted, Refusal> {
+    fn post(
+        &self,
+        body: Bytes,
+        head: &Head<'_>,
+        headers: &RequestHeaders,
+        caller: Caller,
+    ) -> Result<Posted, Refusal> {
         let bad_request = |id, error: &RpcError| Refusal::rpc(StatusCode::BAD_REQUEST, id, error);
         let frame = Frame::parse_with(body, self.limits().scanner())
             .map_err(|error| bad_request(None, &error.into()))?;
-        let (mut out, principal) = (Output::default(), caller.principal.clone());
+        let mut out = Output::default();
         let (handled, opened, legacy) = match frame.view() {
             Message::Request(request) if names_stateless_revision(request) => {
                 head.mirrored.check(request).map_err(|error| bad_request(Some(request.id()), &error))?;
@@ -155,9 +190,10 @@ impl Shared {
             }
             Message::Request(request) if request.method() == Some(Method::Initialize) => {
                 let session = Session::new(self.stateless.driver().clone(), SessionKind::Http);
+                let owner = caller.principal.as_ref().map(|principal| principal.id().into());
                 let handled = session.receive(frame, caller, &mut out);
                 let agreed = matches!(handled, Handled::Answered(None) | Handled::Pending(_));
-                (handled, agreed.then(|| self.sessions.open(session, principal)), true)
+                (handled, agreed.then(|| self.sessions.open(session, owner)), true)
             }
             Message::Invalid(invalid) if !invalid.expects_answer() => {
                 let error = RpcError::from(invalid.flaw());
@@ -180,9 +216,9 @@ impl Shared {
         let response = match handled {
             Handled::Pending(exchange) => return Ok(Posted::Pending(Waiting { exchange, opened, legacy })),
             Handled::Accepted => respond::empty(StatusCode::ACCEPTED),
-            Handled::Answered(error) => self.answer(respond::status_of(error, legacy), out, head.accept),
+            Handled::Answered(error) => self.answer(error, legacy, out, headers, head.accept),
             Handled::Refused(code @ ErrorCode::METHOD_NOT_FOUND) => {
-                self.answer(respond::status_of(Some(code), legacy), out, head.accept)
+                self.answer(Some(code), legacy, out, headers, head.accept)
             }
             Handled::Refused(_) => respond::json(StatusCode::BAD_REQUEST, out),
             Handled::Overloaded => {
@@ -198,6 +234,7 @@ impl Shared {
     async fn wait(
         &self,
         Waiting { exchange, opened, legacy }: Waiting,
+        headers: &RequestHeaders,
         accept: Accept,
     ) -> Response<ResponseBody> {
         let (mut call, mut out) = (Watched::new(exchange, legacy), Output::default());
@@ -205,7 +242,7 @@ impl Shared {
         let patience = if accept.events { keep_alive } else { Duration::MAX };
         let response = match tokio::time::timeout(patience, poll_fn(|cx| call.poll_next(cx, &mut out))).await
         {
-            Ok(Some(Step::Response(error))) => self.answer(respond::status_of(error, legacy), out, accept),
+            Ok(Some(Step::Response(error))) => self.answer(error, legacy, out, headers, accept),
             Ok(None) => respond::events(ResponseBody::whole(out)),
             Ok(Some(Step::Message)) | Err(_) => {
                 respond::events(ResponseBody::events(out, Some(call), keep_alive))
@@ -215,7 +252,20 @@ impl Shared {
     }
 
     #[inline]
-    fn answer(&self, status: StatusCode, message: Output, accept: Accept) -> Response<ResponseBody> {
+    fn answer(
+        &self,
+        error: Option<ErrorCode>,
+        legacy: bool,
+        message: Output,
+        headers: &RequestHeaders,
+        accept: Accept,
+    ) -> Response<ResponseBody> {
+        if let Some(scopes) =
+            headers.wanted_scopes.get().filter(|_| error == Some(ErrorCode::INVALID_REQUEST))
+        {
+            return bearer::forbid(&self.options, scopes, message);
+        }
+        let status = respond::status_of(error, legacy);
         if accept.json || status != StatusCode::OK {
             return respond::json(status, message);
         }
@@ -277,11 +327,18 @@ struct Waiting {
     legacy: bool,
 }
 
-struct RequestHeaders(HeaderMap);
+struct RequestHeaders {
+    all: HeaderMap,
+    wanted_scopes: OnceLock<Box<[String]>>,
+}
 
 impl Headers for RequestHeaders {
     fn get(&self, name: &str) -> Option<&[u8]> {
-        self.0.get(name).map(HeaderValue::as_bytes)
+        self.all.get(name).map(HeaderValue::as_bytes)
+    }
+
+    fn challenge(&self, scopes: &[String]) {
+        _ = self.wanted_scopes.set(scopes.into());
     }
 }
 

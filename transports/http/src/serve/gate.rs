@@ -1,11 +1,10 @@
-//! Who gets in: the Host and Origin checks against DNS rebinding, CORS, and authentication.
+//! Who gets in: the Host and Origin checks against DNS rebinding, and CORS.
 
 use std::net::IpAddr;
 
 use http::header::{self, HeaderValue};
 use http::{HeaderMap, Response, StatusCode, Uri};
 use mcpwire_core::protocol::RpcError;
-use mcpwire_service::{Authenticate, Denial, Principal};
 
 use super::head::Head;
 use super::respond::Refusal;
@@ -31,24 +30,6 @@ pub(super) fn check_address(options: &HttpOptions, head: &Head<'_>, uri: &Uri) -
         }
         _ => Ok(()),
     }
-}
-
-pub(super) async fn authenticate(
-    authenticator: &dyn Authenticate,
-    header: Option<&[u8]>,
-) -> Result<Principal, Refusal> {
-    let challenge = |message: &str, challenge| {
-        Refusal::new(StatusCode::UNAUTHORIZED, message)
-            .with(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge))
-    };
-    let token = header.and_then(|header| str::from_utf8(header).ok()?.split_once(' '));
-    let Some((_, token)) = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-        return Err(challenge("Send a token as \"Authorization: Bearer TOKEN\"", "Bearer"));
-    };
-    authenticator.authenticate(token.trim()).await.map_err(|denial| match denial {
-        Denial::InvalidToken => challenge("The token is not valid", "Bearer error=\"invalid_token\""),
-        _ => Refusal::busy("The token cannot be checked now"),
-    })
 }
 
 /// The answer to a browser's question before its first real request.

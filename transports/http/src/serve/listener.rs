@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use http::header::{self, HeaderValue};
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs};
 use tokio::task::{self, AbortHandle, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, timeout};
@@ -31,6 +32,23 @@ pub struct Listener {
     endpoint: Endpoint,
 }
 
+/// What the error of [`Listener::bind`] holds if other machines could call, and nothing says who may.
+#[derive(Debug)]
+pub struct Unguarded(SocketAddr);
+
+impl fmt::Display for Unguarded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} can be reached from other machines, and nothing authenticates callers: \
+             bind to 127.0.0.1, set up authentication, or allow anonymous callers",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for Unguarded {}
+
 impl Listener {
     /// Binds to `address`. Beyond loopback, that needs [`authenticate`](crate::HttpOptions::authenticate)
     /// or [`allow_anonymous`](crate::HttpOptions::allow_anonymous).
@@ -40,11 +58,7 @@ impl Listener {
         let address =
             address.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "the host has no address"))?;
         if !address.ip().to_canonical().is_loopback() && !endpoint.0.options.faces_network() {
-            let message = format!(
-                "{address} can be reached from other machines, and nothing authenticates callers: \
-                 bind to 127.0.0.1, set up authentication, or allow anonymous callers"
-            );
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, Unguarded(address)));
         }
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
@@ -61,7 +75,8 @@ impl Listener {
 
     /// The endpoint's URL.
     pub fn url(&self) -> String {
-        format!("http://{}{}", self.address, path(&self.endpoint.0))
+        let options = &self.endpoint.0.options;
+        format!("{}://{}{}", options.scheme(), self.address, options.endpoint_path())
     }
 
     /// Serves until `shutdown` is ready, then [drains](Endpoint::drain) and returns.
@@ -92,6 +107,8 @@ impl Listener {
         }
         drop(socket);
         connections.close_all().await;
+        // Requests that were still arriving during the drain have been counted since.
+        endpoint.0.flush().await;
     }
 }
 
@@ -117,26 +134,28 @@ impl Connections {
         }
         _ = socket.set_nodelay(true);
         let activity = Arc::<Activity>::default();
-        let socket = TokioIo::new(Counting { socket, activity: activity.clone() });
-        let (shared, requests) = (self.endpoint.0.clone(), activity.clone());
-        let service = hyper::service::service_fn(move |request| {
-            respond(shared.clone(), requests.begin_request(), request, excess > 0)
-        });
-        let (protocol, closing) = (self.protocol.clone(), activity.clone());
+        let socket = Counting { socket, activity: activity.clone() };
+        let connection = Connection {
+            shared: self.endpoint.0.clone(),
+            protocol: self.protocol.clone(),
+            activity: activity.clone(),
+            turn_away: excess > 0,
+        };
         let watch = Watch::new(activity);
-        let task = self.tasks.spawn(async move {
-            let (mut connection, mut told) = (pin!(protocol.serve_connection(socket, service)), false);
-            let served = poll_fn(|cx| {
-                if closing.is_closing(cx) && !told {
-                    told = true;
-                    connection.as_mut().graceful_shutdown();
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.endpoint.0.options.tls {
+            // The handshake counts as idle time, so `header_timeout` bounds it.
+            let handshake = tls.0.accept(socket);
+            let task = self.tasks.spawn(async move {
+                match handshake.await {
+                    Ok(socket) => connection.serve(socket).await,
+                    Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
                 }
-                connection.as_mut().poll(cx)
             });
-            if let Err(error) = served.await {
-                tracing::debug!(%error, "a connection failed");
-            }
-        });
+            self.watches.insert(task.id(), (watch, task));
+            return;
+        }
+        let task = self.tasks.spawn(connection.serve(socket));
         self.watches.insert(task.id(), (watch, task));
     }
 
@@ -185,28 +204,53 @@ impl Connections {
     }
 }
 
+struct Connection {
+    shared: Arc<Shared>,
+    protocol: Arc<auto::Builder<TokioExecutor>>,
+    activity: Arc<Activity>,
+    turn_away: bool,
+}
+
+impl Connection {
+    /// Makes no lasting clone of `activity`, whose references the [`Watch`] counts.
+    async fn serve(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { shared, protocol, activity, turn_away } = &self;
+        let service = hyper::service::service_fn(|request| {
+            respond(shared.clone(), activity.begin_request(), request, *turn_away)
+        });
+        let (mut connection, mut told) =
+            (pin!(protocol.serve_connection(TokioIo::new(socket), service)), false);
+        let served = poll_fn(|cx| {
+            if activity.is_closing(cx) && !told {
+                told = true;
+                connection.as_mut().graceful_shutdown();
+            }
+            connection.as_mut().poll(cx)
+        });
+        if let Err(error) = served.await {
+            tracing::debug!(%error, "a connection failed");
+        }
+    }
+}
+
 async fn respond(
     shared: Arc<Shared>,
     activity: Arc<Activity>,
     request: Request<Incoming>,
     turn_away: bool,
 ) -> Result<Response<ResponseBody>, Infallible> {
+    let (asked, path) = (request.uri().path(), shared.options.endpoint_path());
     let mut response = if turn_away {
         activity.close();
         let refusal = Refusal::busy("The server has too many connections (max_connections)");
         refusal.with(header::CONNECTION, HeaderValue::from_static("close")).into()
-    } else if request.uri().path().trim_end_matches('/') == path(&shared).trim_end_matches('/') {
+    } else if asked.trim_end_matches('/') == path.trim_end_matches('/') || shared.has_metadata_at(asked) {
         shared.respond(request).await
     } else {
-        Refusal::new(StatusCode::NOT_FOUND, format!("The MCP endpoint is at {}", path(&shared))).into()
+        Refusal::new(StatusCode::NOT_FOUND, format!("The MCP endpoint is at {path}")).into()
     };
     response.body_mut().activity = Some(activity);
     Ok(response)
-}
-
-#[inline]
-fn path(shared: &Shared) -> &str {
-    shared.options.path.as_deref().unwrap_or("/mcp")
 }
 
 const BACKLOG: u32 = 4096;

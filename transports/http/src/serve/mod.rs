@@ -1,5 +1,6 @@
 //! The serving side.
 
+mod bearer;
 mod body;
 mod budget;
 mod endpoint;
@@ -9,9 +10,13 @@ mod listener;
 mod options;
 mod respond;
 mod sessions;
+#[cfg(feature = "tls")]
+mod tls;
 mod watch;
 
 pub use body::ResponseBody;
 pub use endpoint::Endpoint;
-pub use listener::Listener;
+pub use listener::{Listener, Unguarded};
 pub use options::{HttpLimits, HttpOptions};
+#[cfg(feature = "tls")]
+pub use tls::Tls;

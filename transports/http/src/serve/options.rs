@@ -4,17 +4,19 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpwire_service::Authenticate;
+use mcpwire_service::{Authenticate, ProtectedResource};
 
 /// Who may reach an endpoint, and within which limits. The default admits only this machine.
 #[derive(Clone, Default)]
 pub struct HttpOptions {
-    pub(super) path: Option<String>,
+    path: Option<String>,
     pub(super) origins: Vec<String>,
     pub(super) hosts: Vec<String>,
     pub(super) anonymous: bool,
     pub(super) authenticator: Option<Arc<dyn Authenticate>>,
     pub(super) limits: HttpLimits,
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<super::Tls>,
 }
 
 impl HttpOptions {
@@ -63,6 +65,31 @@ impl HttpOptions {
     pub fn limits(mut self, limits: HttpLimits) -> Self {
         self.limits = limits;
         self
+    }
+
+    /// Has a [`Listener`](crate::Listener) serve HTTPS instead of HTTP.
+    #[cfg(feature = "tls")]
+    #[must_use]
+    pub fn tls(mut self, tls: super::Tls) -> Self {
+        self.tls = Some(tls);
+        self
+    }
+
+    #[inline]
+    pub(super) fn endpoint_path(&self) -> &str {
+        self.path.as_deref().unwrap_or("/mcp")
+    }
+
+    pub(super) fn scheme(&self) -> &'static str {
+        #[cfg(feature = "tls")]
+        if self.tls.is_some() {
+            return "https";
+        }
+        "http"
+    }
+
+    pub(super) fn protected_resource(&self) -> Option<&ProtectedResource> {
+        self.authenticator.as_ref()?.protected_resource()
     }
 
     /// Whether the operator has decided about callers from other machines.

@@ -22,7 +22,8 @@ pub(super) struct Sessions {
 #[derive(Debug)]
 struct Entry {
     session: Session,
-    owner: Option<Principal>,
+    /// The id of its principal, which stays the same when a token is refreshed.
+    owner: Option<Box<str>>,
     used: Instant,
 }
 
@@ -57,7 +58,7 @@ impl Sessions {
     }
 
     /// Adds a session, and ends those that have expired or must make room.
-    pub(super) fn open(&self, session: Session, owner: Option<Principal>) -> SessionId {
+    pub(super) fn open(&self, session: Session, owner: Option<Box<str>>) -> SessionId {
         let (mut table, now) = (self.table.lock(), Instant::now());
         let (mut ended, mut spared) = (Vec::new(), 0);
         while table
@@ -83,9 +84,8 @@ impl Sessions {
     /// The session, if it exists and belongs to `principal`.
     pub(super) fn get(&self, id: SessionId, principal: Option<&Principal>) -> Option<Session> {
         let (mut table, now) = (self.table.lock(), Instant::now());
-        let entry = table
-            .get_mut(&id)
-            .filter(|entry| entry.owner.as_ref().map(Principal::id) == principal.map(Principal::id))?;
+        let entry =
+            table.get_mut(&id).filter(|entry| entry.owner.as_deref() == principal.map(Principal::id))?;
         if now - entry.used >= self.idle && !entry.session.is_busy() {
             drop(table);
             self.close(id);

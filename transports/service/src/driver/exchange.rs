@@ -1,5 +1,7 @@
 //! A call that did not end at once, as the messages that its caller is to receive.
 
+use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Context, Poll, ready};
@@ -9,7 +11,7 @@ use mcpwire_core::protocol::{ErrorCode, RpcError, Ticket};
 use mcpwire_core::{Id, Json};
 
 use super::{Output, Session, slots::Slot};
-use crate::{Call, Event, Reply};
+use crate::{Call, Caller, Event, Reply};
 
 /// The rest of a call. Dropping it cancels the call.
 #[derive(Debug)]
@@ -22,6 +24,16 @@ pub struct Exchange {
     session: Session,
     ticket: Ticket,
     slot: Slot,
+    lease: Option<Lease>,
+}
+
+/// Ready once the caller's principal has ended.
+struct Lease(Pin<Box<dyn Future<Output = ()> + Send>>);
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Lease")
+    }
 }
 
 /// What an [`Exchange`] wrote.
@@ -39,7 +51,14 @@ impl Exchange {
             Arc::new(Signal { order: AtomicU8::new(Order::Run as u8), waker: AtomicWaker::new(), endless });
         let ticket = session.register(id, signal.clone());
         let id = id.map_or_else(Box::default, |id| id.json().as_bytes().into());
-        Self { call: Some(call), id, signal, session: session.clone(), ticket, slot }
+        Self { call: Some(call), id, signal, session: session.clone(), ticket, slot, lease: None }
+    }
+
+    /// Has the exchange end when the principal of `caller` does.
+    pub(super) fn on_behalf_of(mut self, caller: &Caller) -> Self {
+        self.lease =
+            caller.principal.clone().map(|owner| Lease(Box::pin(async move { owner.ended().await })));
+        self
     }
 
     /// Appends the next message to `out`, on one line and with no framing. `None` is the end, which comes
@@ -49,6 +68,10 @@ impl Exchange {
         self.signal.waker.register(cx.waker());
         let outcome = match self.signal.order() {
             Order::Cancel => None,
+            // Never a 401, which would have the client send again a call that may have run.
+            _ if self.lease.as_mut().is_some_and(|lease| lease.0.as_mut().poll(cx).is_ready()) => Some(Err(
+                RpcError::invalid_request("The key or token expired or was revoked during the call"),
+            )),
             Order::Finish | Order::Fail if self.signal.endless => {
                 Some(Ok(Reply::end_of_subscription(&self.id)))
             }

@@ -1,6 +1,7 @@
 //! What a serving transport builds on. It frames messages and hands each to a [`Session`], which either
 //! writes the answer at once or returns an [`Exchange`] that yields the rest.
 
+mod audit;
 mod batch;
 mod exchange;
 mod output;
@@ -10,6 +11,7 @@ mod slots;
 use std::fmt;
 use std::sync::Arc;
 
+pub use audit::AUDIT;
 pub use exchange::{Exchange, Step};
 pub use output::Output;
 pub use session::{Handled, Session, SessionKind};
@@ -60,7 +62,7 @@ impl Driver {
             principal = request.principal().map(|principal| tracing::field::debug(principal.id())),
             revision = request.revision().name(),
         );
-        span.in_scope(|| Call::guarded(|| self.0.service.call(request)))
+        span.in_scope(|| audit::audited(request, || Call::guarded(|| self.0.service.call(request))))
     }
 }
 

@@ -128,7 +128,7 @@ impl Session {
     /// The change notifications of a legacy session. Only the newest such exchange gets them.
     pub fn listen(&self, caller: &Caller) -> Option<Exchange> {
         let call = self.0.legacy.get()?.listen(caller);
-        Some(Exchange::new(self, None, call, true, Slot::default()))
+        Some(Exchange::new(self, None, call, true, Slot::default()).on_behalf_of(caller))
     }
 
     /// Whether a call or a stream is open.
@@ -199,7 +199,8 @@ impl Session {
         } else {
             (self.queue(request.clone(), adapter.cloned()), Slot::default())
         };
-        Handled::Pending(Exchange::new(self, Some(id), call, request.method() == Some(Method::Listen), slot))
+        let endless = request.method() == Some(Method::Listen);
+        Handled::Pending(Exchange::new(self, Some(id), call, endless, slot).on_behalf_of(request.caller()))
     }
 
     #[cold]

@@ -1,0 +1,86 @@
+//! The options that say who may call over HTTP.
+
+use std::path::PathBuf;
+
+use mcpwire::Error;
+use mcpwire::auth::server::{Access, OAuthOptions, Rate, ResourceServer};
+
+use crate::keys;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct AccessOptions {
+    /// Require an API key or an OAuth access token; keys,oauth takes either
+    #[arg(
+        long,
+        value_name = "KIND",
+        value_delimiter = ',',
+        requires = "http",
+        conflicts_with = "allow_anonymous"
+    )]
+    auth: Vec<Kind>,
+    /// The file that `mcpwire keys` keeps the keys in
+    #[arg(long, value_name = "PATH", requires = "auth", required_if_eq("auth", "keys"))]
+    store: Option<PathBuf>,
+    /// The authorization server whose tokens are taken
+    #[arg(long, value_name = "URL", requires_all = ["auth", "resource"], required_if_eq("auth", "oauth"))]
+    issuer: Option<String>,
+    /// This endpoint's URL as clients know it, which tokens must be for
+    #[arg(long, value_name = "URL", requires = "issuer")]
+    resource: Option<String>,
+    /// The audience of tokens, if the issuer does not use the resource's URL
+    #[arg(long, value_name = "AUD", requires = "issuer")]
+    audience: Option<String>,
+    /// Tell clients to ask the issuer for this scope; may be repeated
+    #[arg(long, value_name = "SCOPE", requires = "issuer")]
+    advertise_scope: Vec<String>,
+    /// Ask the issuer about opaque tokens as this client, with the secret in MCPWIRE_INTROSPECTION_SECRET
+    #[arg(long, value_name = "CLIENT_ID", requires = "issuer")]
+    introspect: Option<String>,
+    /// Limit the requests of each key or user, such as 10/s or 600/min
+    #[arg(long, value_name = "RATE", requires = "auth")]
+    rate_limit: Option<Rate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Kind {
+    Keys,
+    Oauth,
+}
+
+impl AccessOptions {
+    pub(crate) fn is_open(&self) -> bool {
+        self.auth.is_empty()
+    }
+
+    /// `None` if callers are not authenticated.
+    pub(crate) async fn start(&self) -> mcpwire::Result<Option<Access>> {
+        if self.store.is_some() && !self.auth.contains(&Kind::Keys) {
+            return Err(Error::new("--store needs --auth keys, or --auth keys,oauth"));
+        }
+        if self.issuer.is_some() && !self.auth.contains(&Kind::Oauth) {
+            return Err(Error::new("--issuer needs --auth oauth, or --auth keys,oauth"));
+        }
+        let mut access = self.rate_limit.into_iter().fold(Access::default(), Access::rate_limit);
+        if let Some(store) = &self.store {
+            access = access.keys(keys::open(store)?).await?;
+        }
+        if let (Some(issuer), Some(resource)) = (&self.issuer, &self.resource) {
+            access = access.tokens(ResourceServer::start(self.oauth(issuer, resource)?).await?);
+        }
+        Ok((!self.is_open()).then_some(access))
+    }
+
+    fn oauth(&self, issuer: &str, resource: &str) -> mcpwire::Result<OAuthOptions> {
+        let options = OAuthOptions::new(issuer, resource);
+        let options = self.audience.as_deref().into_iter().fold(options, OAuthOptions::audience);
+        let options = keys::scopes(&self.advertise_scope).fold(options, OAuthOptions::advertise_scope);
+        let Some(client_id) = &self.introspect else { return Ok(options) };
+        match std::env::var(SECRET).as_deref().map(str::trim) {
+            Ok("") | Err(_) => Err(Error::new(format!("--introspect needs the client's secret in {SECRET}"))),
+            Ok(secret) => Ok(options.introspect(client_id, secret)),
+        }
+    }
+}
+
+const SECRET: &str = "MCPWIRE_INTROSPECTION_SECRET";

@@ -1,0 +1,154 @@
+//! `mcpwire keys`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use mcpwire::Error;
+use mcpwire::auth::keys::{Grant, Keys};
+use mcpwire::auth::server::Rate;
+use mcpwire::serde_json::{Value, json};
+use mcpwire::store::{KeyRecord, SqliteStore};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    /// The SQLite file that holds the keys; it is made on first use
+    #[arg(long, value_name = "PATH", global = true)]
+    store: Option<PathBuf>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Make a key and print it, this once
+    Create {
+        /// What to call it
+        name: String,
+        /// Grant this scope; may be repeated
+        #[arg(long, value_name = "SCOPE")]
+        scope: Vec<String>,
+        /// When it stops working: after a time such as 90d, or at a UTC date such as 2030-01-31
+        #[arg(long, value_name = "WHEN", value_parser = expiry)]
+        expires: Option<SystemTime>,
+        /// Its own limit on requests, such as 10/s or 600/min, instead of the server's
+        #[arg(long, value_name = "RATE")]
+        rate_limit: Option<Rate>,
+    },
+    /// Show the keys and how much each is used
+    List {
+        /// Print JSON instead of a table
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop a key from working, also in servers that are running
+    Revoke {
+        /// The name that it was made with
+        name: String,
+    },
+}
+
+pub(crate) async fn run(Arguments { action, store }: Arguments) -> mcpwire::Result<()> {
+    // clap cannot require an option that may stand before or after the subcommand.
+    let keys = open(&store.ok_or_else(|| Error::new("say where the keys are kept, with --store PATH"))?)?;
+    let printed = match action {
+        Action::Create { name, scope, expires, rate_limit } => {
+            let grant =
+                Grant { scopes: scopes(&scope).map(str::to_owned).collect(), expires, rate: rate_limit };
+            keys.create(&name, grant).await?.expose().to_owned()
+        }
+        Action::List { json: true } => {
+            format!("{:#}", keys.list().await?.iter().map(describe).collect::<Value>())
+        }
+        Action::List { json: false } => table(&keys.list().await?),
+        Action::Revoke { name } => {
+            keys.revoke(&name).await?;
+            eprintln!("Revoked {name}");
+            return Ok(());
+        }
+    };
+    Ok(writeln!(std::io::stdout(), "{printed}")?)
+}
+
+pub(crate) fn open(store: &Path) -> mcpwire::Result<Keys> {
+    if store.to_string_lossy().contains("://") {
+        return Err(Error::new("--store takes the path of a file, not a URL"));
+    }
+    // No shell expands the tilde in `--store=~/keys.db`, or in a host's config file.
+    let in_home = store.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    Ok(Keys::new(SqliteStore::open(in_home.as_deref().unwrap_or(store))?))
+}
+
+/// People separate scopes by commas, or by spaces as OAuth does.
+pub(crate) fn scopes(given: &[String]) -> impl Iterator<Item = &str> {
+    given.iter().flat_map(|list| list.split([',', ' '])).filter(|scope| !scope.is_empty())
+}
+
+fn expiry(text: &str) -> Result<SystemTime, &'static str> {
+    let text = text.trim();
+    let after = humantime::parse_duration(text).ok().and_then(|time| SystemTime::now().checked_add(time));
+    let at = |text: &str| humantime::parse_rfc3339_weak(text).ok();
+    let time = after.or_else(|| at(text)).or_else(|| at(&format!("{text} 00:00:00")));
+    time.filter(|time| *time < UNIX_EPOCH + YEAR_10000)
+        .ok_or("give a time such as 12h or 90d, or a UTC date such as 2030-01-31 or 2030-01-31T12:00:00Z")
+}
+
+fn describe(key: &KeyRecord) -> Value {
+    let time = |time: SystemTime| {
+        humantime::format_rfc3339_seconds(time.min(UNIX_EPOCH + YEAR_10000 - Duration::from_secs(1)))
+            .to_string()
+    };
+    let status = match (key.revoked, key.expires) {
+        (Some(_), _) => "revoked",
+        (None, Some(expires)) if expires <= SystemTime::now() => "expired",
+        _ => "active",
+    };
+    json!({
+        "name": key.name,
+        "prefix": key.prefix,
+        "status": status,
+        "scopes": key.scopes,
+        "rateLimit": key.rate.map(|rate| rate.to_string()),
+        "created": time(key.created),
+        "expires": key.expires.map(time),
+        "revoked": key.revoked.map(time),
+        "today": key.usage.today(),
+        "total": key.usage.total,
+        "lastUse": key.usage.last.map(time),
+    })
+}
+
+fn table(keys: &[KeyRecord]) -> String {
+    let mut rows = vec![COLUMNS.map(|(heading, _)| heading.to_owned())];
+    rows.extend(keys.iter().map(describe).map(|key| COLUMNS.map(|(_, member)| cell(&key[member]))));
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..COLUMNS.len()).map(width).collect();
+    let line = |row: &[String; 9]| {
+        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.to_string(),
+        Value::Array(items) if !items.is_empty() => items.iter().map(cell).collect::<Vec<_>>().join(","),
+        _ => "-".into(),
+    }
+}
+
+const COLUMNS: [(&str, &str); 9] = [
+    ("NAME", "name"),
+    ("PREFIX", "prefix"),
+    ("STATUS", "status"),
+    ("SCOPES", "scopes"),
+    ("RATE", "rateLimit"),
+    ("EXPIRES", "expires"),
+    ("TODAY", "today"),
+    ("TOTAL", "total"),
+    ("LAST USE", "lastUse"),
+];
+/// RFC 3339 ends here.
+const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);

@@ -1,0 +1,98 @@
+//! `mcpwire keys` and `mcpwire demo --auth`, as separate processes on one store.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread::{scope, sleep};
+use std::time::Duration;
+
+use mcpwire::serde_json::{self, Value};
+
+fn mcpwire(folder: &Path, words: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_mcpwire"));
+    command.current_dir(folder).args(words.split(' ')).stdin(Stdio::null()).env_remove("MCPWIRE_LOG");
+    command
+}
+
+/// What it printed, or its complaint.
+fn run(folder: &Path, words: &str) -> Result<String, String> {
+    let output = mcpwire(folder, words).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+#[test]
+fn a_running_server_follows_the_keys_that_other_processes_make_and_revoke() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let mut demo = mcpwire(folder, "demo --http 127.0.0.1:0 --auth keys --store keys.db");
+    let mut demo = Running(demo.stderr(Stdio::piped()).spawn().unwrap());
+    let mut said = BufReader::new(demo.0.stderr.take().unwrap()).lines();
+    let serving = said.next().unwrap().unwrap();
+    // A request that is let in gets as far as the 405 for a GET without a session.
+    let status = |key: &str| {
+        let mut socket = TcpStream::connect(serving.split('/').nth(2).unwrap()).unwrap();
+        write!(socket, "GET /mcp HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {key}\r\n\r\n")
+            .unwrap();
+        BufReader::new(socket).lines().next().unwrap().unwrap()[9..12].to_owned()
+    };
+
+    let create = "keys create ada --store keys.db --scope a,b --expires 90d --rate-limit 1/h";
+    let printed = run(folder, create).unwrap();
+    let key = printed.strip_suffix('\n').unwrap();
+    sleep(Duration::from_secs(1));
+    assert_eq!([status(key), status(key), status("wrong")], ["405", "429", "401"]);
+    run(folder, "keys --store keys.db revoke ada").unwrap();
+    sleep(Duration::from_secs(1));
+    assert_eq!(status(key), "401");
+
+    let table = run(folder, "keys list --store keys.db").unwrap();
+    let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().take(5).collect();
+    assert_eq!(row, ["ada", &key[..17], "revoked", "a,b", "1/h"]);
+}
+
+#[test]
+fn processes_may_all_be_the_first_to_use_a_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    scope(|threads| {
+        for number in 0..8 {
+            threads.spawn(move || run(folder, &format!("keys create k{number} --store keys.db")).unwrap());
+        }
+    });
+    let listed: Value =
+        serde_json::from_str(&run(folder, "keys list --json --store keys.db").unwrap()).unwrap();
+    assert_eq!(listed.as_array().unwrap().len(), 8);
+}
+
+#[test]
+fn a_mistake_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    for (words, complaint) in [
+        ("keys list", "--store PATH"),
+        ("keys revoke nobody --store k.db", "no key named \"nobody\""),
+        ("keys create a/b --store k.db", "a key's name"),
+        ("keys create a --store k.db --expires 2001-01-01", "expired already"),
+        ("keys create a --store k.db --expires soon", "such as 12h"),
+        ("keys create a --store k.db --rate-limit 10", "such as 10/s"),
+        ("demo --auth keys --store k.db", "--http"),
+        ("demo --http 0 --auth keys", "--store"),
+        ("demo --http 0 --store k.db", "--auth"),
+        ("demo --http 0 --auth oauth", "--issuer"),
+        ("demo --http 0 --auth keys,oauth --store k.db", "--issuer"),
+        ("demo --http 0 --tls-cert none.pem --tls-key none.pem", "none.pem"),
+    ] {
+        let said = run(folder.path(), words).unwrap_err();
+        assert!(said.contains(complaint), "{words}: {said}");
+    }
+}

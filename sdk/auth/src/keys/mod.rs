@@ -1,0 +1,131 @@
+//! API keys: making, listing and revoking them. [`Access`](crate::server::Access) lets their holders in.
+
+pub(crate) mod table;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use mcpwire_service::store::{KeyRecord, Store, StoreError, Usage};
+use mcpwire_service::{Rate, is_scope, unguessable};
+use ring::digest::{SHA256, digest};
+
+/// The API keys in a store. A clone is cheap.
+#[derive(Clone)]
+pub struct Keys(Arc<dyn Store>);
+
+/// What a new key may do. The default has no scopes, no expiry and the server's rate limit.
+#[derive(Clone, Debug, Default)]
+pub struct Grant {
+    /// Its scopes.
+    pub scopes: Vec<String>,
+    /// When it stops working.
+    pub expires: Option<SystemTime>,
+    /// Its own rate limit, which it has instead of the server's.
+    pub rate: Option<Rate>,
+}
+
+/// A key that has just been made. It cannot be had again.
+pub struct Secret(String);
+
+/// Why a key could not be made, listed or revoked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyError {
+    /// The name is not one that a key may have. It is not quoted, since it may be a key pasted by mistake.
+    #[error("a key's name has 1 to 64 letters, digits or any of _ - . @, and does not start with {MARK}")]
+    InvalidName,
+    /// The scope is not one that OAuth allows.
+    #[error("{0:?} is not a scope: use printable ASCII without spaces, quotes or backslashes")]
+    InvalidScope(String),
+    /// The expiry is in the past.
+    #[error("the key would have expired already")]
+    Expired,
+    /// A key that is not revoked has the name.
+    #[error("there is a key named {0:?} already; revoke it first, or choose another name")]
+    NameTaken(String),
+    /// No key has the name, or only revoked ones.
+    #[error("there is no key named {0:?} to revoke")]
+    Unknown(String),
+    /// The store could not be asked.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Keys {
+    /// The keys in `store`.
+    pub fn new(store: impl Store) -> Self {
+        Self(Arc::new(store))
+    }
+
+    /// Makes a key. Only its hash and its prefix are stored.
+    pub async fn create(&self, name: &str, grant: Grant) -> Result<Secret, KeyError> {
+        let (Grant { scopes, expires, rate }, created) = (grant, SystemTime::now());
+        if let Some(invalid) = scopes.iter().find(|scope| !is_scope(scope)) {
+            return Err(KeyError::InvalidScope(invalid.clone()));
+        }
+        if expires.is_some_and(|expires| expires <= created) {
+            return Err(KeyError::Expired);
+        }
+        let random = || u128::from_ne_bytes(unguessable());
+        let prefix = format!("{MARK}{:012x}", random() >> 80);
+        let key = format!("{prefix}_{:032x}{:032x}", random(), random());
+        let record = KeyRecord {
+            name: checked(name)?,
+            prefix,
+            hash: hash(&key),
+            scopes,
+            rate,
+            created,
+            expires,
+            revoked: None,
+            usage: Usage::default(),
+        };
+        self.0.add_key(record).await?.then_some(Secret(key)).ok_or_else(|| KeyError::NameTaken(name.into()))
+    }
+
+    /// All keys, revoked ones too, the oldest first. A running server's counts arrive within a second.
+    pub async fn list(&self) -> Result<Vec<KeyRecord>, KeyError> {
+        Ok(self.0.keys().await?)
+    }
+
+    /// Revokes a key. Within a second, running servers refuse it and end its calls and streams.
+    pub async fn revoke(&self, name: &str) -> Result<(), KeyError> {
+        let revoked = self.0.revoke_key(checked(name)?, SystemTime::now()).await?;
+        revoked.then_some(()).ok_or_else(|| KeyError::Unknown(name.into()))
+    }
+}
+
+impl Secret {
+    /// The key, to be sent as `Authorization: Bearer KEY`.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keys").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secret").finish_non_exhaustive()
+    }
+}
+
+fn checked(name: &str) -> Result<String, KeyError> {
+    let is_plain = name.chars().all(|letter| letter.is_alphanumeric() || "_-.@".contains(letter));
+    let fits = is_plain && (1..=64).contains(&name.chars().count()) && !name.starts_with(MARK);
+    fits.then(|| name.to_owned()).ok_or(KeyError::InvalidName)
+}
+
+/// A key has 256 random bits, so a slow hash would add nothing.
+fn hash(key: &str) -> [u8; 32] {
+    digest(&SHA256, key.as_bytes()).as_ref().try_into().expect("SHA-256 has 32 bytes")
+}
+
+/// How every key starts.
+pub(crate) const MARK: &str = "mcpw_";
+const PREFIX_LENGTH: usize = MARK.len() + 12;

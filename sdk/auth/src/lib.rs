@@ -1,0 +1,6 @@
+//! Who is calling: API keys and OAuth for mcpwire.
+
+#![forbid(unsafe_code)]
+
+pub mod keys;
+pub mod server;

@@ -1,0 +1,128 @@
+//! Requests to the authorization server: its metadata, its keys, and introspection.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{self, HeaderValue};
+use http::{Method, Request, StatusCode};
+use mcpwire_http::call::Fetcher;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::{Host, Url, form_urlencoded};
+
+/// What a resource server needs of an issuer's metadata.
+#[derive(Deserialize)]
+pub(super) struct Metadata {
+    pub(super) issuer: String,
+    pub(super) jwks_uri: Option<String>,
+    pub(super) introspection_endpoint: Option<String>,
+}
+
+impl Metadata {
+    /// Tries the places of RFC 8414 and of OpenID Connect, in the order that MCP gives.
+    pub(super) async fn discover(issuer: &Url) -> Result<Self, String> {
+        let (origin, path) = (issuer.origin().ascii_serialization(), issuer.path().trim_end_matches('/'));
+        let mut places = vec![
+            format!("{origin}/.well-known/oauth-authorization-server{path}"),
+            format!("{origin}/.well-known/openid-configuration{path}"),
+            format!("{origin}{path}/.well-known/openid-configuration"),
+        ];
+        places.dedup();
+        let mut failures = Vec::new();
+        for place in places {
+            match Remote::new(&place)?.get::<Self>().await {
+                Ok(found) if super::claims::same_url(&found.issuer, issuer.as_str()) => return Ok(found),
+                Ok(found) => failures.push(format!("{place} is that of the issuer {:?}", found.issuer)),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        Err(format!("found no metadata: {}", failures.join("; ")))
+    }
+}
+
+/// One of the issuer's URLs.
+pub(super) struct Remote {
+    url: Url,
+    fetcher: Fetcher,
+}
+
+impl Remote {
+    pub(super) fn new(url: &str) -> Result<Self, String> {
+        let url = secure_url(url).map_err(|why| format!("{url:?} {why}"))?;
+        Ok(Self { fetcher: Fetcher::new(&url).map_err(|error| error.to_string())?, url })
+    }
+
+    pub(super) async fn get<T: DeserializeOwned>(&self) -> Result<T, String> {
+        self.send(Request::default()).await
+    }
+
+    /// RFC 7662.
+    pub(super) async fn introspect<T: DeserializeOwned>(
+        &self,
+        client: &HeaderValue,
+        token: &str,
+    ) -> Result<T, String> {
+        let form = format!("token={}&token_type_hint=access_token", form_encoded(token));
+        let mut request = Request::new(Bytes::from(form));
+        *request.method_mut() = Method::POST;
+        let headers = request.headers_mut();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
+        headers.insert(header::AUTHORIZATION, client.clone());
+        self.send(request).await
+    }
+
+    /// No error quotes the response, which may repeat a token.
+    async fn send<T: DeserializeOwned>(&self, mut request: Request<Bytes>) -> Result<T, String> {
+        request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+        request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static("mcpwire"));
+        let exchange = async {
+            *request.uri_mut() = self.fetcher.uri(&self.url)?;
+            let mut response = self.fetcher.fetch(request).await?;
+            response.bytes(LARGEST).await.map(|body| (response.status(), body))
+        };
+        let why = match tokio::time::timeout(PATIENCE, exchange).await {
+            Ok(Ok((StatusCode::OK, body))) => match serde_json::from_slice(&body) {
+                Ok(answer) => return Ok(answer),
+                Err(_) => "the answer is not the expected JSON".to_owned(),
+            },
+            Ok(Ok((status, _))) => format!("HTTP {status}"),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer within {PATIENCE:?}"),
+        };
+        Err(format!("{}: {why}", self.url))
+    }
+}
+
+/// A URL that tokens and keys may travel to or from. The error reads on from the URL's name.
+pub(super) fn secure_url(text: &str) -> Result<Url, &'static str> {
+    let url =
+        Url::parse(text).ok().filter(Url::has_host).ok_or("must be a whole URL, starting with https://")?;
+    let is_loopback = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    if url.scheme() != "https" && !(url.scheme() == "http" && is_loopback) {
+        return Err("must start with https://, unless it is on this machine");
+    }
+    if url.fragment().is_some() || url.password().is_some() || !url.username().is_empty() {
+        return Err("must have no fragment, user or password");
+    }
+    Ok(url)
+}
+
+/// The `Authorization` header of `client_secret_basic`.
+pub(super) fn basic(client_id: &str, secret: &str) -> HeaderValue {
+    let pair = format!("{}:{}", form_encoded(client_id), form_encoded(secret));
+    let mut value = HeaderValue::try_from(format!("Basic {}", base64_simd::STANDARD.encode_to_string(pair)))
+        .expect("Base64 is a header value");
+    value.set_sensitive(true);
+    value
+}
+
+fn form_encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+const LARGEST: usize = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(5);

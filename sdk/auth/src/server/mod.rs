@@ -1,0 +1,96 @@
+//! Letting callers in: by API key, by OAuth access token, and within a rate limit.
+
+mod cache;
+mod claims;
+mod issuer;
+mod key_set;
+pub(crate) mod limit;
+mod oauth;
+mod options;
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use mcpwire_service::store::StoreError;
+use mcpwire_service::{Authenticate, Authentication, Denial, Principal, ProtectedResource};
+
+use crate::keys::{self, Keys, table::Table};
+use limit::SharedLimit;
+pub use mcpwire_service::Rate;
+pub use oauth::ResourceServer;
+pub use options::{OAuthOptions, SetupError};
+
+/// Who may call an endpoint, and how often. Give it to `HttpOptions::authenticate`. The default admits nobody.
+#[derive(Default)]
+pub struct Access {
+    keys: Option<Arc<Table>>,
+    tokens: Option<Box<dyn Authenticate>>,
+    limit: Option<SharedLimit>,
+}
+
+impl Access {
+    /// Admits the holders of these keys, following the store's changes in the background.
+    pub async fn keys(self, keys: Keys) -> Result<Self, StoreError> {
+        Ok(Self { keys: Some(Table::follow(keys).await?), ..self })
+    }
+
+    /// Has a [`ResourceServer`], or a check of your own, decide on the tokens that are not API keys.
+    #[must_use]
+    pub fn tokens(self, authenticator: impl Authenticate) -> Self {
+        Self { tokens: Some(Box::new(authenticator)), ..self }
+    }
+
+    /// Limits the HTTP requests of each principal, except keys with a limit of their own. Default: none.
+    #[must_use]
+    pub fn rate_limit(self, rate: Rate) -> Self {
+        Self { limit: Some(SharedLimit::new(rate)), ..self }
+    }
+
+    #[inline]
+    fn within_limit(&self, principal: Principal) -> Result<Principal, Denial> {
+        self.limit.as_ref().map_or(Ok(()), |limit| limit.spend(&principal)).map(|()| principal)
+    }
+}
+
+impl Authenticate for Access {
+    fn authenticate<'a>(&'a self, token: &'a str) -> Authentication<'a> {
+        use Authentication::{Pending, Ready};
+        // A key is never shown to an issuer, even where keys are not taken.
+        match (token.starts_with(keys::MARK), &self.keys, &self.tokens) {
+            (true, Some(keys), _) => match keys.admit(token, self.limit.as_ref()) {
+                Some(verdict) => Ready(verdict),
+                None => Pending(Box::pin(keys.admit_later(token, self.limit.as_ref()))),
+            },
+            (false, _, Some(tokens)) => match tokens.authenticate(token) {
+                Ready(verdict) => Ready(verdict.and_then(|principal| self.within_limit(principal))),
+                Pending(asking) => Pending(Box::pin(async { self.within_limit(asking.await?) })),
+            },
+            _ => Ready(Err(Denial::InvalidToken)),
+        }
+    }
+
+    fn protected_resource(&self) -> Option<&ProtectedResource> {
+        self.tokens.as_ref()?.protected_resource()
+    }
+
+    fn flush(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(async {
+            if let Some(keys) = &self.keys {
+                keys.save().await;
+            }
+            if let Some(tokens) = &self.tokens {
+                tokens.flush().await;
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Access")
+            .field("keys", &self.keys.is_some())
+            .field("tokens", &self.tokens.is_some())
+            .finish_non_exhaustive()
+    }
+}

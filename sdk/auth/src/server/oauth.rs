@@ -1,0 +1,227 @@
+//! The OAuth 2.1 resource server.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use governor::Quota;
+use http::HeaderValue;
+use mcpwire_service::{Authenticate, Authentication, Denial, Principal, ProtectedResource, is_scope};
+use serde_json::json;
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use url::Url;
+
+use super::cache::Cache;
+use super::claims::{Claims, Expected, Flaw};
+use super::issuer::{self, Metadata, Remote};
+use super::key_set::{self, KeySet};
+use super::limit::OwnLimit;
+use super::{OAuthOptions, SetupError};
+
+/// Checks the access tokens of one issuer: JWTs against its published keys, and others by asking it.
+///
+/// A principal's id is `oauth:ISSUER#SUBJECT`, or `oauth-client:ISSUER#CLIENT` if the token has no subject.
+pub struct ResourceServer(Arc<Checker>);
+
+struct Checker {
+    expected: Expected,
+    resource: ProtectedResource,
+    keys: Option<KeySet>,
+    introspection: Option<Introspection>,
+    cache: Cache,
+    /// Requests with the same token take turns, so that the issuer is asked once.
+    turns: [Mutex<()>; 64],
+}
+
+struct Introspection {
+    remote: Remote,
+    client: HeaderValue,
+    /// For tokens that have not been seen before, which anyone can make up.
+    strangers: OwnLimit,
+}
+
+pub(super) enum Failure {
+    Invalid(Flaw),
+    Unavailable,
+}
+
+impl From<Flaw> for Failure {
+    fn from(flaw: Flaw) -> Self {
+        Self::Invalid(flaw)
+    }
+}
+
+impl ResourceServer {
+    /// Reads the issuer's metadata and keys, and keeps the keys current in the background.
+    pub async fn start(options: OAuthOptions) -> Result<Self, SetupError> {
+        let (issuer, resource) =
+            (identifier("issuer", &options.issuer)?, identifier("resource", &options.resource)?);
+        let algorithms = key_set::algorithms(options.algorithms.as_deref()).map_err(SetupError::Options)?;
+        if let Some(invalid) = options.scopes.iter().find(|scope| !is_scope(scope)) {
+            return Err(SetupError::Options(format!("{invalid:?} is not a scope")));
+        }
+        let metadata = Metadata::discover(&issuer).await.map_err(SetupError::Issuer)?;
+        let remote = |url: &str| Remote::new(url).map_err(SetupError::Issuer);
+        let lacks = |member| SetupError::Issuer(format!("its metadata has no {member}"));
+        let introspection = match (&options.introspection, &metadata.introspection_endpoint) {
+            (None, _) => None,
+            (Some(_), None) => return Err(lacks("introspection_endpoint")),
+            (Some((client_id, secret)), Some(url)) => Some(Introspection {
+                remote: remote(url)?,
+                client: issuer::basic(client_id, secret),
+                strangers: OwnLimit::of(Quota::per_second(STRANGERS_A_SECOND)),
+            }),
+        };
+        let keys = match &metadata.jwks_uri {
+            Some(url) => Some(
+                KeySet::fetch(remote(url)?, algorithms, options.recheck).await.map_err(SetupError::Issuer)?,
+            ),
+            None if introspection.is_some() => None,
+            None => return Err(lacks("jwks_uri, so its tokens need introspection")),
+        };
+        let checker = Arc::new(Checker {
+            resource: describe(&resource, &metadata.issuer, options.scopes),
+            expected: Expected {
+                issuer: metadata.issuer,
+                audience: options.audience.unwrap_or(resource.into()),
+            },
+            keys,
+            introspection,
+            cache: Cache::new(options.recheck),
+            turns: std::array::from_fn(|_| Mutex::default()),
+        });
+        tokio::spawn(keep_current(Arc::downgrade(&checker), options.recheck / 4));
+        Ok(Self(checker))
+    }
+}
+
+impl Authenticate for ResourceServer {
+    #[inline]
+    fn authenticate<'a>(&'a self, token: &'a str) -> Authentication<'a> {
+        if !(1..=LONGEST_TOKEN).contains(&token.len()) || token.starts_with(crate::keys::MARK) {
+            return Authentication::Ready(Err(Denial::InvalidToken));
+        }
+        match self.0.cache.get(token) {
+            Some(verdict) => Authentication::Ready(verdict),
+            // In a task of its own, so that a client that hangs up does not cut short what others wait for.
+            None => Authentication::Pending(Box::pin(async move {
+                tokio::spawn(self.0.clone().decide(token.into())).await.unwrap_or(Err(Denial::Unavailable))
+            })),
+        }
+    }
+
+    fn protected_resource(&self) -> Option<&ProtectedResource> {
+        Some(&self.0.resource)
+    }
+}
+
+impl fmt::Debug for ResourceServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResourceServer").field("issuer", &self.0.expected.issuer).finish_non_exhaustive()
+    }
+}
+
+impl Checker {
+    async fn decide(self: Arc<Self>, token: Box<str>) -> Result<Principal, Denial> {
+        let is_jwt = token.starts_with("ey") && token.bytes().filter(|&byte| byte == b'.').count() == 2;
+        match (&self.keys, &self.introspection) {
+            (Some(keys), _) if is_jwt => {
+                let claims = keys.verify(&token).await;
+                self.note(&token, claims.and_then(|claims| Ok(claims.signed(&self.expected)?)), false)
+            }
+            (_, Some(introspection)) => {
+                let turn = self.turns[self.cache.hash(&token) as usize % self.turns.len()].lock();
+                let Ok(_turn) = timeout(PATIENCE, turn).await else {
+                    return self.note(&token, Err(Failure::Unavailable), true);
+                };
+                match self.cache.get(&token) {
+                    Some(verdict) => verdict,
+                    None => self.note(&token, self.introspect(introspection, &token).await, true),
+                }
+            }
+            _ => self.note(&token, Err("it is no JWT, and introspection is not set up".into()), false),
+        }
+    }
+
+    async fn introspect(&self, how: &Introspection, token: &str) -> Result<Principal, Failure> {
+        if !self.cache.was_valid(token) && how.strangers.spend().is_err() {
+            return Err(Failure::Unavailable);
+        }
+        let claims: Claims = how.remote.introspect(&how.client, token).await.map_err(|reason| {
+            tracing::warn!(reason, "cannot ask the issuer about a token");
+            Failure::Unavailable
+        })?;
+        Ok(claims.introspected(&self.expected)?)
+    }
+
+    /// A refusal is kept only if it cost the issuer a request. Others would let anyone fill the cache.
+    fn note(
+        &self,
+        token: &str,
+        outcome: Result<Principal, Failure>,
+        asked: bool,
+    ) -> Result<Principal, Denial> {
+        match outcome {
+            Ok(principal) => self.cache.put(token, Some(principal)).ok_or(Denial::InvalidToken),
+            Err(Failure::Invalid(flaw)) => {
+                tracing::info!(flaw, "refused a token");
+                match asked {
+                    true => _ = self.cache.put(token, None),
+                    false => self.cache.forget(token),
+                }
+                Err(Denial::InvalidToken)
+            }
+            Err(Failure::Unavailable) => {
+                self.cache.forget(token);
+                Err(Denial::Unavailable)
+            }
+        }
+    }
+}
+
+/// An open stream makes no further request, so its token is checked again from here.
+async fn keep_current(checker: Weak<Checker>, interval: Duration) {
+    loop {
+        sleep(interval).await;
+        let Some(checker) = checker.upgrade() else { return };
+        if let Some(keys) = &checker.keys {
+            keys.refresh().await;
+        }
+        let mut checks = JoinSet::new();
+        for token in checker.cache.sweep() {
+            if checks.len() >= RECHECKS_AT_ONCE {
+                checks.join_next().await;
+            }
+            checks.spawn(checker.clone().decide(token));
+        }
+        while checks.join_next().await.is_some() {}
+    }
+}
+
+fn identifier(what: &str, text: &str) -> Result<Url, SetupError> {
+    let url = issuer::secure_url(text)
+        .and_then(|url| url.query().map_or(Ok(url.clone()), |_| Err("must have no query")));
+    url.map_err(|why| SetupError::Options(format!("the {what} {why}")))
+}
+
+fn describe(resource: &Url, issuer: &str, scopes: Vec<String>) -> ProtectedResource {
+    let (origin, path) = (resource.origin().ascii_serialization(), resource.path().trim_end_matches('/'));
+    let mut document = json!({
+        "resource": format!("{origin}{path}"),
+        "authorization_servers": [issuer],
+        "bearer_methods_supported": ["header"],
+    });
+    if !scopes.is_empty() {
+        document["scopes_supported"] = json!(scopes);
+    }
+    let metadata_url = format!("{origin}/.well-known/oauth-protected-resource{path}");
+    ProtectedResource { metadata_url, document: document.to_string().into(), scopes }
+}
+
+const LONGEST_TOKEN: usize = 16 << 10;
+const STRANGERS_A_SECOND: NonZeroU32 = NonZeroU32::new(50).unwrap();
+const RECHECKS_AT_ONCE: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(10);

@@ -1,0 +1,72 @@
+//! The store in a SQLite file.
+
+mod file;
+mod keys;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use crate::{KeyRecord, Store, StoreError, Stored};
+use file::File;
+
+/// A [`Store`] in one file, which the processes of one machine may share. A clone is cheap.
+#[derive(Clone, Debug)]
+pub struct SqliteStore {
+    file: Arc<File>,
+    /// Apart from the writer, so that reading never waits behind another process's write.
+    reader: Arc<Mutex<Connection>>,
+    writer: Arc<Mutex<Connection>>,
+}
+
+impl SqliteStore {
+    /// Opens the store at `path`, and makes it and its folder if need be. Only its owner can read it.
+    ///
+    /// A file that is something else, or has a newer format, is refused and left as it is. This blocks.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        let file = File::create(path.as_ref())?;
+        let connect = || file.connect().map(|connection| Arc::new(Mutex::new(connection)));
+        Ok(Self { writer: connect()?, reader: connect()?, file: Arc::new(file) })
+    }
+
+    fn run<T: Send + 'static>(
+        &self,
+        connection: &Arc<Mutex<Connection>>,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Stored<'_, T> {
+        let (file, connection) = (self.file.clone(), connection.clone());
+        Box::pin(async move {
+            let done = tokio::task::spawn_blocking(move || {
+                let mut connection = connection.lock();
+                file.check(&connection)?;
+                work(&mut connection).map_err(|error| file.unusable(error))
+            });
+            done.await.map_err(|error| self.file.unusable(error))?
+        })
+    }
+}
+
+impl Store for SqliteStore {
+    fn add_key(&self, key: KeyRecord) -> Stored<'_, bool> {
+        self.run(&self.writer, move |connection| keys::add(connection, &key))
+    }
+
+    fn revoke_key(&self, name: String, at: SystemTime) -> Stored<'_, bool> {
+        self.run(&self.writer, move |connection| keys::revoke(connection, &name, at))
+    }
+
+    fn keys(&self) -> Stored<'_, Vec<KeyRecord>> {
+        self.run(&self.reader, |connection| keys::all(connection))
+    }
+
+    fn keys_version(&self) -> Stored<'_, u64> {
+        self.run(&self.reader, |connection| keys::version(connection))
+    }
+
+    fn count_uses(&self, uses: Vec<(String, u64)>, at: SystemTime) -> Stored<'_, ()> {
+        self.run(&self.writer, move |connection| keys::count_uses(connection, &uses, at))
+    }
+}

@@ -1,0 +1,117 @@
+//! API keys against a running server.
+
+use std::time::{Duration, SystemTime};
+
+use mcpwire::auth::keys::{Grant, KeyError};
+use mcpwire::http::{HttpOptions, Listener};
+use mcpwire::service::{Authenticate, Authentication, Rate};
+use tokio::time::sleep;
+
+use crate::fixture::{Client, Vault, assert_ended, server};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+#[tokio::test]
+async fn a_new_or_revoked_key_counts_within_a_second() {
+    let vault = Vault::new();
+    let client = Client::of(vault.access().await).await;
+    let key = vault.key("ada", &[]).await;
+    sleep(SECOND).await;
+    let ada = client.with(&key);
+    let near_miss = client.with(&format!("{}x", &key[..key.len() - 1]));
+    assert_eq!(near_miss.status().await, 401);
+    assert_eq!(ada.name().await, format!("key:ada:{}", &key[..17]));
+    for wrong in [near_miss, client.with(&key[..17]), client.with("mcpw_"), client.with("other"), client] {
+        assert_eq!(wrong.status().await, 401);
+    }
+    let open = ada.open_everything().await;
+    vault.keys.revoke("ada").await.unwrap();
+    sleep(SECOND).await;
+    assert_eq!(ada.status().await, 401);
+    assert_ended(open).await;
+}
+
+#[tokio::test]
+async fn expiry_ends_what_is_open() {
+    let vault = Vault::new();
+    let key = vault
+        .granted("brief", Grant { expires: Some(SystemTime::now() + 3 * SECOND), ..Grant::default() })
+        .await;
+    let client = Client::of(vault.access().await).await.with(&key);
+    assert_ended(client.open_everything().await).await;
+    assert_eq!(client.status().await, 401);
+}
+
+#[tokio::test]
+async fn a_key_made_again_under_its_name_is_another_principal() {
+    let vault = Vault::new();
+    let first = vault.key("ada", &[]).await;
+    let session = Client::of(vault.access().await).await.with(&first).in_session().await;
+    assert!(matches!(vault.keys.create("ada", Grant::default()).await, Err(KeyError::NameTaken(_))));
+    vault.keys.revoke("ada").await.unwrap();
+    assert!(matches!(vault.keys.revoke("ada").await, Err(KeyError::Unknown(_))));
+    session.with(&vault.key("ada", &[]).await).until_status(404).await;
+}
+
+#[tokio::test]
+async fn a_rate_limit_is_per_key_and_says_when_to_come_back() {
+    let vault = Vault::new();
+    let own = vault.granted("own", Grant { rate: "3 per hour".parse().ok(), ..Grant::default() }).await;
+    let (one, two) = (vault.key("one", &[]).await, vault.key("two", &[]).await);
+    let client = Client::of(vault.access().await.rate_limit("1/h".parse().unwrap())).await;
+    for (key, allowed) in [(own, 3), (one, 1), (two, 1)] {
+        for _ in 0..allowed {
+            assert_eq!(client.with(&key).status().await, 200);
+        }
+        let refused = client.with(&key).call("whoami").await;
+        let wait: u32 = refused.header("retry-after").parse().unwrap();
+        assert_eq!(refused.status(), 429);
+        assert!((3600 / allowed - 60..=3600 / allowed).contains(&wait), "{wait}");
+    }
+    assert!(["10", "0/s", "-1/s", "1/week", ""].iter().all(|text| text.parse::<Rate>().is_err()));
+}
+
+#[tokio::test]
+async fn uses_are_saved_in_the_background_and_at_shutdown() {
+    let vault = Vault::new();
+    let key = vault.key("ada", &[]).await;
+    let endpoint = server().http(HttpOptions::default().authenticate(vault.access().await)).into_endpoint();
+    let listener = Listener::bind("127.0.0.1:0", endpoint.unwrap()).await.unwrap();
+    let client = Client::at(listener.local_addr()).with(&key);
+    let usage = async || vault.keys.list().await.unwrap()[0].usage;
+    let calls = async {
+        assert_eq!(client.status().await, 200);
+        while usage().await.total == 0 {
+            sleep(SECOND / 50).await;
+        }
+        assert_eq!((client.status().await, client.status().await), (200, 200));
+    };
+    tokio::time::timeout(30 * SECOND, listener.serve(calls)).await.unwrap();
+    assert_eq!(usage().await.total, 3);
+    assert!(usage().await.last.unwrap().elapsed().unwrap() < 30 * SECOND);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_store_that_is_gone_lets_nobody_in_until_it_is_back() {
+    let vault = Vault::new();
+    let key = vault.key("ada", &[]).await;
+    let client = Client::of(vault.access().await).await.with(&key);
+    let open = client.open_everything().await;
+    let [here, away] = ["keys.db", "away.db"].map(|name| vault.folder.path().join(name));
+    std::fs::rename(&here, &away).unwrap();
+    sleep(SECOND).await;
+    assert_eq!(client.status().await, 503);
+    assert_ended(open).await;
+    std::fs::rename(&away, &here).unwrap();
+    client.until_status(200).await;
+}
+
+#[tokio::test]
+async fn a_key_is_decided_without_waiting() {
+    let vault = Vault::new();
+    let key = vault.key("ada", &[]).await;
+    let access = vault.access().await;
+    assert!(matches!(access.authenticate(&key), Authentication::Ready(Ok(_))));
+    assert!(matches!(access.authenticate("mcpw_0123456789aé"), Authentication::Ready(Err(_))));
+}

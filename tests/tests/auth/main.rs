@@ -1,0 +1,9 @@
+//! API keys, the store, OAuth tokens, scopes, rate limits and TLS, on loopback.
+
+mod fixture;
+mod issuer;
+mod keys;
+mod principals;
+mod store;
+mod tls;
+mod tokens;
