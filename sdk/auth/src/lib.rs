@@ -1,5 +1,7 @@
-//! Who is calling.
+//! Who is calling: API keys and OAuth for mcpwire.
 
 #![forbid(unsafe_code)]
 
 pub mod client;
+pub mod keys;
+pub mod server;
