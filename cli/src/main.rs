@@ -2,9 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod demo;
 mod gateway;
 mod inspect;
+mod keys;
+mod login;
 mod serving;
 mod target;
 #[cfg(feature = "otel")]
@@ -38,6 +41,17 @@ enum Command {
         after_help = "Examples:\n  mcpwire gateway --config mcp.json\n  mcpwire gateway --config mcp.json --http 127.0.0.1:8080 --admin 127.0.0.1:9090"
     )]
     Gateway(gateway::Arguments),
+    /// Make, list and revoke API keys
+    #[command(
+        after_help = "Examples:\n  mcpwire keys create alice --store keys.db --scope notes:write --expires 90d\n  mcpwire demo --http 8080 --auth keys --store keys.db\n  mcpwire keys revoke alice --store keys.db"
+    )]
+    Keys(keys::Arguments),
+    /// Sign in to a server with OAuth, and keep its tokens for the other commands
+    #[command(after_help = "Example:\n  mcpwire login --url https://example.com/mcp")]
+    Login(login::Login),
+    /// Forget a server's tokens, and have them revoked
+    #[command(after_help = "Example:\n  mcpwire logout --url https://example.com/mcp")]
+    Logout(login::Logout),
     /// Print a script that completes this command in a shell
     #[command(
         after_help = "Examples:\n  source <(mcpwire completions bash)\n  mcpwire completions fish > ~/.config/fish/completions/mcpwire.fish"
@@ -71,6 +85,9 @@ fn run(command: Command) -> mcpwire::Result<ExitCode> {
             Command::Inspect(command) => command.run().await,
             Command::Completions { shell } => completions(shell),
             Command::Demo(serving) => serving.serve(demo::server()).await.map(|()| ExitCode::SUCCESS),
+            Command::Keys(arguments) => keys::run(arguments).await.map(|()| ExitCode::SUCCESS),
+            Command::Login(arguments) => login::login(arguments).await.map(|()| ExitCode::SUCCESS),
+            Command::Logout(arguments) => login::logout(arguments).await.map(|()| ExitCode::SUCCESS),
             Command::Gateway(arguments) => gateway::run(arguments).await.map(|()| ExitCode::SUCCESS),
         }
     })

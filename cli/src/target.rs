@@ -9,6 +9,7 @@ use mcpwire::client::{Cause, ClientBuilder, HttpTarget, Traffic};
 use mcpwire::{Client, ClientError, Error, ErrorCode, Revision};
 use mcpwire_gateway::{Config, Target as Way};
 
+use crate::login::stored_tokens;
 use crate::trace::Trace;
 
 pub(crate) type Observer = Box<dyn Fn(&Traffic<'_>) + Send + Sync>;
@@ -94,7 +95,7 @@ impl Target {
                     .headers()?
                     .into_iter()
                     .fold(HttpTarget::new(url.trim()), |target, (name, value)| target.header(name, value));
-                Ok(Way::Url(target))
+                Ok(Way::Url(target.or_credentials(stored_tokens)))
             }
             (_, Some(file), _) => self.configured(file),
             (.., Some((program, arguments))) => {
@@ -109,7 +110,7 @@ impl Target {
     }
 
     fn configured(&self, file: &Path) -> mcpwire::Result<Way> {
-        let config = Config::load(file)?;
+        let config = Config::load(file)?.with_credentials(stored_tokens);
         let names: Vec<_> = config.names().collect();
         match (self.server.as_deref(), &names[..]) {
             (Some(name), _) | (None, &[name]) => Ok(config.target(name)?),
@@ -161,7 +162,7 @@ impl Target {
                 "Check this server's \"headers\" in the config file"
             }
             (_, Some(Cause::Unauthorized { .. })) => {
-                "Pass credentials with --header 'Authorization: Bearer TOKEN'"
+                "If the server takes a key, pass it with --header 'Authorization: Bearer KEY'"
             }
             (_, Some(Cause::Status { status: 404 | 405, .. })) => {
                 "Check the URL's path, which often is /mcp or /sse"

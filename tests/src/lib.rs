@@ -1,5 +1,6 @@
 //! What the tests in this package share.
 
+pub mod browser;
 pub mod messages;
 pub mod peer;
 
@@ -15,10 +16,12 @@ mod manual {
 
     pages! {
         Readme = "README.md",
+        Authentication = "docs/authentication.md",
         Clients = "docs/clients.md",
         Core = "docs/core.md",
         Deployment = "docs/deployment.md",
         Limits = "docs/limits.md",
         Servers = "docs/servers.md",
+        SigningIn = "docs/signing-in.md",
     }
 }
