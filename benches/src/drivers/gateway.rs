@@ -40,11 +40,20 @@ pub struct Gateway {
 
 impl Gateway {
     /// Starts `upstream` and `relay` for a run of about `length`.
-    pub fn start(relay: &Relay, upstream: &Program, workload: Workload, cores: Cores, length: Duration) -> Result<Self> {
+    pub fn start(
+        relay: &Relay,
+        upstream: &Program,
+        workload: Workload,
+        cores: Cores,
+        length: Duration,
+    ) -> Result<Self> {
         let (files, address) = (tempfile::tempdir()?, free_address()?);
-        let file = files.path().join(if matches!(relay, Relay::McpProxy(_)) { "config.toml" } else { "config" });
+        let file =
+            files.path().join(if matches!(relay, Relay::McpProxy(_)) { "config.toml" } else { "config" });
         let behind = Listening::start(upstream, cores.other, length)?;
-        let mcpwire = |program: &Program| program.with(["gateway", "--http", &address.to_string(), "--config"]).with([&file]);
+        let mcpwire = |program: &Program| {
+            program.with(["gateway", "--http", &address.to_string(), "--config"]).with([&file])
+        };
         let (config, program, path, prefix) = match relay {
             Relay::Direct => {
                 let server = Server::behind(behind, "", workload, cores)?;
@@ -52,12 +61,14 @@ impl Gateway {
             }
             Relay::Mcpwire(program, others) => {
                 let names = (0..*others).map(|index| format!("other{index}")).chain([UPSTREAM.to_owned()]);
-                let servers: serde_json::Map<_, _> = names.map(|name| (name, json!({ "url": behind.url() }))).collect();
+                let servers: serde_json::Map<_, _> =
+                    names.map(|name| (name, json!({ "url": behind.url() }))).collect();
                 (json!({ "mcpServers": servers }).to_string(), mcpwire(program), "/mcp", PREFIX)
             }
             Relay::McpwireToStdio(program) => {
                 let words = upstream.words.iter().map(|word| word.to_string_lossy().into_owned());
-                let arguments: Vec<_> = ["-c".to_owned(), cores.other.to_string()].into_iter().chain(words).collect();
+                let arguments: Vec<_> =
+                    ["-c".to_owned(), cores.other.to_string()].into_iter().chain(words).collect();
                 let servers = json!({ UPSTREAM: { "command": "taskset", "args": arguments } });
                 (json!({ "mcpServers": servers }).to_string(), mcpwire(program), "/mcp", PREFIX)
             }
@@ -65,10 +76,17 @@ impl Gateway {
                 let nginx = Program::installed("nginx").with(["-e", "stderr", "-c"]).with([&file]);
                 (nginx_config(address, behind.address, files.path()), nginx, "/mcp", "")
             }
-            Relay::McpProxy(program) => (proxy_config(address, &behind.url()), program.with(["--config"]).with([&file]), "/", PREFIX),
+            Relay::McpProxy(program) => {
+                (proxy_config(address, &behind.url()), program.with(["--config"]).with([&file]), "/", PREFIX)
+            }
         };
         fs::write(&file, config)?;
-        let server = Server::behind(Listening::at(address, path, &program, cores.measured, length)?, prefix, workload, cores)?;
+        let server = Server::behind(
+            Listening::at(address, path, &program, cores.measured, length)?,
+            prefix,
+            workload,
+            cores,
+        )?;
         Ok(Self { server, _upstream: Some(behind), _files: files })
     }
 }
@@ -76,7 +94,9 @@ impl Gateway {
 /// One process, no log, and replies streamed through a large buffer instead of a temporary file.
 fn nginx_config(address: SocketAddr, upstream: SocketAddr, folder: &Path) -> String {
     let folder = folder.display();
-    let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {folder};")).concat();
+    let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path {folder};"))
+        .concat();
     format!(
         "daemon off; master_process off; pid {folder}/pid; events {{ worker_connections 4096; }}
         http {{

@@ -23,9 +23,17 @@ pub struct Server {
     listening: Listening,
     workload: Workload,
     cores: Cores,
-    token: Option<String>,
+    caller: Caller,
     /// Its response to one request.
     pub response: Response,
+}
+
+/// What sets one caller's requests apart.
+#[derive(Debug, Default)]
+struct Caller {
+    token: Option<String>,
+    /// What a gateway puts before its upstream's names.
+    prefix: &'static str,
 }
 
 /// One response.
@@ -70,27 +78,64 @@ impl Server {
         length: Duration,
     ) -> Result<Self> {
         let listening = Listening::start(program, cores.measured, length)?;
+        Self::checked(
+            listening,
+            Caller { token: token.map(str::to_owned), prefix: "" },
+            answer,
+            workload,
+            cores,
+        )
+    }
+
+    /// A gateway that is already listening, and offers its upstream's tools under `prefix`.
+    pub(super) fn behind(
+        listening: Listening,
+        prefix: &'static str,
+        workload: Workload,
+        cores: Cores,
+    ) -> Result<Self> {
+        Self::checked(listening, Caller { token: None, prefix }, &Answer::Result, workload, cores)
+    }
+
+    fn checked(
+        listening: Listening,
+        caller: Caller,
+        answer: &Answer,
+        workload: Workload,
+        cores: Cores,
+    ) -> Result<Self> {
         if let (Answer::Result, Workload::Rows) = (answer, workload) {
-            check_output_schema(&post(listening.address, Workload::List, token)?.body)?;
+            check_output_schema(&post(&listening, Workload::List, &caller)?.body)?;
         }
-        let response = post(listening.address, workload, token)?;
-        answer.check(workload, &body(workload), &response.body)?;
-        Ok(Self { listening, workload, cores, token: token.map(str::to_owned), response })
+        let response = post(&listening, workload, &caller)?;
+        answer.check(workload, &body(workload, &caller), &response.body)?;
+        Ok(Self { listening, workload, cores, caller, response })
     }
 
     /// Runs `mcpwire bench` as [`load`](Self::load) runs wrk, and gives its calls a second. A call that
     /// fails fails the run.
     pub fn bench(&self, mcpwire: &Program, connections: usize, length: Duration) -> Result<f64> {
+        let figures = self.run_bench(mcpwire, format!("-c{connections}"), length)?;
+        figures["callsPerSecond"].as_f64().context("mcpwire bench printed no rate")
+    }
+
+    /// The median and the 99th percentile in microseconds, at a fixed `rate` and timed from the intended send.
+    pub fn latency(&self, mcpwire: &Program, rate: u32, length: Duration) -> Result<[f64; 2]> {
+        let figures = self.run_bench(mcpwire, format!("-r{rate}"), length)?;
+        let micros = |quantile| Some(figures["latencyMs"][quantile].as_f64()? * 1e3);
+        micros("p50").zip(micros("p99")).map(Into::into).context("mcpwire bench printed no latency")
+    }
+
+    fn run_bench(&self, mcpwire: &Program, pace: String, length: Duration) -> Result<serde_json::Value> {
         let payload = self.workload.payload().context("only echo is run this way")?;
         let arguments = tempfile::NamedTempFile::new()?;
         fs::write(&arguments, crate::inputs::text(payload.text()))?;
         let bench = mcpwire
-            .with(["bench", "echo", "--json", "--url", &self.listening.url()])
-            .with([format!("-c{connections}"), format!("-d{}", length.as_secs_f64().ceil())])
+            .with(["bench", &format!("{}echo", self.caller.prefix), "--json", "--url", &self.listening.url()])
+            .with([pace, format!("-d{}", length.as_secs_f64().ceil())])
             .with(["--arguments".as_ref(), arguments.path()]);
         let printed = bench.start(self.cores.other, length)?.finish().context("mcpwire bench failed")?;
-        let figures: serde_json::Value = serde_json::from_str(&printed)?;
-        figures["callsPerSecond"].as_f64().context("mcpwire bench printed no rate")
+        Ok(serde_json::from_str(&printed)?)
     }
 
     /// Runs wrk for `length`, rounded up to whole seconds.
@@ -98,11 +143,11 @@ impl Server {
         let directory = tempfile::tempdir()?;
         let (script, request) = (directory.path().join("load.lua"), directory.path().join("request.json"));
         fs::write(&script, include_str!("load.lua"))?;
-        fs::write(&request, body(self.workload))?;
+        fs::write(&request, body(self.workload, &self.caller))?;
         let wrk = Program::installed("wrk")
             .with(["-t1".to_owned(), format!("-c{connections}")])
             .with([format!("-d{}", length.as_secs_f64().ceil()), format!("--timeout={}", PATIENCE.as_secs())])
-            .with(headers(self.workload, self.token.as_deref()).map(|header| format!("-H{header}")))
+            .with(headers(self.workload, &self.caller).map(|header| format!("-H{header}")))
             .with(["-s".into(), script, self.listening.url().into(), "--".into(), request]);
 
         let before = self.listening.process.cpu()?;
@@ -130,30 +175,51 @@ impl Server {
 #[derive(Debug)]
 pub(super) struct Listening {
     process: Process,
-    address: SocketAddr,
+    pub(super) address: SocketAddr,
+    path: &'static str,
 }
 
 impl Listening {
     pub(super) fn start(program: &Program, core: usize, length: Duration) -> Result<Self> {
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let process = program.with(["--http", &address.to_string()]).start(core, length)?;
+        let address = free_address()?;
+        Self::at(address, "/mcp", &program.with(["--http", &address.to_string()]), core, length)
+    }
+
+    /// Starts a program that has been told to listen at `address`.
+    pub(super) fn at(
+        address: SocketAddr,
+        path: &'static str,
+        program: &Program,
+        core: usize,
+        length: Duration,
+    ) -> Result<Self> {
+        let process = program.start(core, length)?;
         while TcpStream::connect(address).is_err() {
             ensure!(!process.has_exited()?, "the server ended without listening on {address}");
             thread::sleep(Duration::from_millis(5));
         }
-        Ok(Self { process, address })
+        Ok(Self { process, address, path })
     }
 
     pub(super) fn url(&self) -> String {
-        format!("http://{}/mcp", self.address)
+        format!("http://{}{}", self.address, self.path)
     }
 }
 
-fn body(workload: Workload) -> String {
-    workload.request(Era::Modern, FIRST_ID)
+pub(super) fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
 }
 
-fn headers(workload: Workload, token: Option<&str>) -> impl Iterator<Item = String> {
+fn body(workload: Workload, caller: &Caller) -> String {
+    // The tool's name is the first one in the request.
+    workload.request(Era::Modern, FIRST_ID).replacen(
+        r#""name":""#,
+        &format!(r#""name":"{}"#, caller.prefix),
+        1,
+    )
+}
+
+fn headers(workload: Workload, caller: &Caller) -> impl Iterator<Item = String> {
     let (method, tool) = workload.target();
     let headers = [
         "Content-Type: application/json".to_owned(),
@@ -161,15 +227,20 @@ fn headers(workload: Workload, token: Option<&str>) -> impl Iterator<Item = Stri
         "MCP-Protocol-Version: 2026-07-28".to_owned(),
         format!("Mcp-Method: {method}"),
     ];
-    let bearer = token.map(|token| format!("Authorization: Bearer {token}"));
-    headers.into_iter().chain(tool.map(|tool| format!("Mcp-Name: {tool}"))).chain(bearer)
+    let bearer = caller.token.as_ref().map(|token| format!("Authorization: Bearer {token}"));
+    headers.into_iter().chain(tool.map(|tool| format!("Mcp-Name: {}{tool}", caller.prefix))).chain(bearer)
 }
 
 /// Uses a bare socket, because an HTTP client would hide the size on the wire, which is all that wrk counts.
-fn post(address: SocketAddr, workload: Workload, token: Option<&str>) -> Result<Response> {
-    let (body, headers) = (body(workload), headers(workload, token).collect::<Vec<_>>().join("\r\n"));
+fn post(
+    &Listening { address, path, .. }: &Listening,
+    workload: Workload,
+    caller: &Caller,
+) -> Result<Response> {
+    let (body, headers) =
+        (body(workload, caller), headers(workload, caller).collect::<Vec<_>>().join("\r\n"));
     let head =
-        format!("POST /mcp HTTP/1.1\r\nHost: {address}\r\n{headers}\r\nContent-Length: {}", body.len());
+        format!("POST {path} HTTP/1.1\r\nHost: {address}\r\n{headers}\r\nContent-Length: {}", body.len());
     let mut stream = TcpStream::connect(address)?;
     stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
 

@@ -2,6 +2,7 @@
 
 mod answers;
 pub mod client;
+pub mod gateway;
 pub mod http;
 mod process;
 pub mod stdio;

@@ -1,6 +1,5 @@
 //! The server that most tests talk to.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -34,14 +33,14 @@ fn add(a: i64, b: i64) -> i64 {
 
 #[tool]
 async fn sleep(ms: u64, sleepers: State<Sleepers>) -> u64 {
-    struct Awake(Arc<Sleepers>);
+    struct Awake(State<Sleepers>);
     impl Drop for Awake {
         fn drop(&mut self) {
             self.0.fetch_sub(1, Ordering::SeqCst);
         }
     }
     sleepers.fetch_add(1, Ordering::SeqCst);
-    let _awake = Awake(sleepers.0);
+    let _awake = Awake(sleepers);
     tokio::time::sleep(Duration::from_millis(ms)).await;
     ms
 }

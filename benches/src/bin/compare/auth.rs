@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use mcpwire_benches::{
     drivers::{Answer, Workload, http},
-    table::SUBJECT,
+    table::{SUBJECT, Table},
 };
 use ring::{
     rand::{SystemRandom, generate},
@@ -20,8 +20,8 @@ use serde_json::{Value, json};
 
 use crate::{Args, Suite};
 
-/// Prints the table for one workload. mcpwire's own row is the anonymous one.
-pub(crate) fn run(args: &Args, workload: Workload) -> Result<()> {
+/// The table for one workload. mcpwire's own row is the anonymous one.
+pub(crate) fn table(args: &Args, workload: Workload) -> Result<Table> {
     let (folder, demo) = (tempfile::tempdir()?, args.executables.demo()?);
     let store = ["--store".into(), folder.path().join("keys.db")];
     let create = args.executables.command()?.with(["keys", "create", "bench"]).with(&store);
@@ -49,8 +49,7 @@ pub(crate) fn run(args: &Args, workload: Workload) -> Result<()> {
             }
         }
     }
-    println!("{table}");
-    Ok(())
+    Ok(table)
 }
 
 /// Serves metadata and a key on loopback until the process ends. Returns its URL and a token that it signed.

@@ -19,6 +19,7 @@ pub(crate) enum Contender {
     Rmcp,
     TowerMcp,
     Litemcp,
+    McpProxy,
 }
 
 impl Contender {
@@ -29,6 +30,7 @@ impl Contender {
             Self::Rmcp => "rmcp",
             Self::TowerMcp => "tower-mcp",
             Self::Litemcp => "litemcp",
+            Self::McpProxy => "mcp-proxy",
         }
     }
 
@@ -36,7 +38,11 @@ impl Contender {
         let echo = workload.payload().is_some();
         match (self, suite) {
             (_, Suite::Auth) => self == Self::Mcpwire && workload == Workload::Small,
-            (_, Suite::Generators) => false,
+            (_, Suite::Generators) => self == Self::Mcpwire && echo,
+            (_, Suite::Gateways) => {
+                self == Self::Mcpwire && matches!(workload, Workload::Small | Workload::Image)
+            }
+            (Self::McpProxy, _) => false,
             (_, Suite::Clients) => echo && matches!(self, Self::Mcpwire | Self::Rmcp),
             (Self::Mcpwire | Self::Floor | Self::Rmcp, _) => true,
             (Self::TowerMcp, _) => echo,
@@ -65,18 +71,27 @@ impl Executables {
         match contender {
             Contender::Mcpwire if suite == Suite::Clients => product("bench-client"),
             Contender::Mcpwire if echo => self.demo(),
-            Contender::Mcpwire => Ok(product("bench-server")?.with(tools)),
+            Contender::Mcpwire => Ok(self.bench_server()?.with(tools)),
             Contender::Floor if echo && suite != Suite::Http => Ok(Program::installed("cat")),
             Contender::Floor => peer("floor"),
             Contender::Rmcp if suite == Suite::Clients => peer("rmcp-client"),
             Contender::Rmcp => Ok(peer("rmcp-server")?.with(tools)),
             Contender::TowerMcp => peer("tower-mcp-server"),
             Contender::Litemcp => peer("litemcp-server"),
+            Contender::McpProxy => self.mcp_proxy(),
         }
     }
 
     pub(crate) fn demo(&self) -> Result<Program> {
         Ok(self.command()?.with(["demo"]))
+    }
+
+    pub(crate) fn bench_server(&self) -> Result<Program> {
+        Program::built(self.product.join("bench-server"))
+    }
+
+    pub(crate) fn mcp_proxy(&self) -> Result<Program> {
+        Program::built(self.peers.with_file_name("bin").join("mcp-proxy"))
     }
 
     pub(crate) fn command(&self) -> Result<Program> {

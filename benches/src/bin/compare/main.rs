@@ -2,6 +2,7 @@
 
 mod auth;
 mod contenders;
+mod gateways;
 mod generators;
 
 use std::{fs, num::NonZero, path::Path, time::Duration};
@@ -64,6 +65,8 @@ enum Suite {
     Auth,
     /// `mcpwire bench` beside wrk
     Generators,
+    /// `mcpwire gateway` beside nginx, which is the floor, and mcp-proxy
+    Gateways,
 }
 
 /// The contenders of one table.
@@ -85,26 +88,26 @@ fn main() -> Result<()> {
         }
     }
     heats.retain(|heat| !heat.entrants.is_empty());
-    let mut generated = or_all(&args.workloads).to_vec();
-    generated.retain(|workload| {
-        workload.payload().is_some()
-            && or_all(&args.suites).contains(&Suite::Generators)
-            && or_all(&args.contenders).contains(&Contender::Mcpwire)
-    });
-    ensure!(
-        !heats.is_empty() || !generated.is_empty(),
-        "none of those contenders runs those workloads in those suites"
-    );
+    ensure!(!heats.is_empty(), "none of those contenders runs those workloads in those suites");
 
-    for Heat { suite, workload, entrants } in heats {
-        if suite == Suite::Auth {
-            auth::run(&args, workload)?;
-            continue;
-        }
-        let mut table = args.table(suite, workload);
-        for _ in 0..args.rounds.get() {
+    for heat in heats {
+        let table = match heat.suite {
+            Suite::Auth => auth::table(&args, heat.workload),
+            Suite::Generators => generators::table(&args, heat.workload),
+            Suite::Gateways => gateways::table(&args, heat.workload),
+            _ => args.run(heat),
+        };
+        println!("{}", table?);
+    }
+    Ok(())
+}
+
+impl Args {
+    fn run(&self, Heat { suite, workload, entrants }: Heat) -> Result<Table> {
+        let mut table = self.table(suite, workload);
+        for _ in 0..self.rounds.get() {
             for (contender, program, answer) in &entrants {
-                let figures = args
+                let figures = self
                     .measure(suite, workload, program, answer)
                     .with_context(|| format!("{}, {} {}", contender.name(), name(suite), name(workload)))?;
                 for (column, figure) in figures.into_iter().enumerate() {
@@ -112,15 +115,13 @@ fn main() -> Result<()> {
                 }
             }
         }
-        println!("{table}");
+        Ok(table)
     }
-    for workload in generated {
-        println!("{}", generators::table(&args, workload)?);
-    }
-    Ok(())
-}
 
-impl Args {
+    fn includes(&self, contender: Contender) -> bool {
+        or_all(&self.contenders).contains(&contender)
+    }
+
     fn heat(&self, suite: Suite, workload: Workload, recordings: &Path) -> Result<Heat> {
         let mut entrants = Vec::new();
         for &contender in or_all(&self.contenders).iter().filter(|each| each.enters(suite, workload)) {
@@ -157,7 +158,7 @@ impl Args {
         let (setting, columns) = match suite {
             Suite::RoundTrip => (era, vec![cost("Median, µs")]),
             Suite::Stdio => (format!("{era}, {in_flight} in flight"), vec![rate()]),
-            Suite::Http | Suite::Generators | Suite::Auth => {
+            Suite::Http | Suite::Auth | Suite::Generators | Suite::Gateways => {
                 (format!("{in_flight} connections"), vec![rate(), cost("p99, ms"), cost("CPU µs/call")])
             }
             Suite::Clients => (
@@ -182,7 +183,7 @@ impl Args {
         match suite {
             Suite::RoundTrip => Ok(vec![stdio()?.round_trip(length)?.as_secs_f64() * 1e6]),
             Suite::Stdio => Ok(vec![stdio()?.rate(in_flight, length)?]),
-            Suite::Http | Suite::Generators | Suite::Auth => {
+            Suite::Http | Suite::Auth | Suite::Generators | Suite::Gateways => {
                 let load =
                     http::Server::start(program, answer, workload, cores, length)?.load(in_flight, length)?;
                 Ok(vec![load.rate, load.p99_millis, load.cpu_micros])
