@@ -20,6 +20,7 @@ mod manual {
         Clients = "docs/clients.md",
         Core = "docs/core.md",
         Deployment = "docs/deployment.md",
+        Gateway = "docs/gateway.md",
         Limits = "docs/limits.md",
         Servers = "docs/servers.md",
         SigningIn = "docs/signing-in.md",

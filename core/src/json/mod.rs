@@ -2,6 +2,7 @@
 
 mod number;
 mod text;
+mod unescape;
 mod walk;
 
 use core::fmt;
@@ -138,6 +139,12 @@ impl<'a> Json<'a> {
     /// use [`Json::pick`] or [`Json::members`].
     pub fn get(self, key: &str) -> Option<Json<'a>> {
         self.members().find(|member| member.key == key).map(|member| member.value)
+    }
+
+    /// Calls `visit` with each string in the value, keys too, that is written with `length` bytes or more.
+    /// That takes one quick pass however deep they lie. A length under 128 counts as 128.
+    pub fn for_each_long_string(self, length: usize, mut visit: impl FnMut(Json<'a>)) {
+        crate::scan::long_strings(self.0, length.max(128), &mut |span| visit(Self(&self.0[span])));
     }
 
     /// [`Json::get`] for several keys in one walk.

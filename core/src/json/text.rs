@@ -1,9 +1,11 @@
 //! The content of a JSON string, decoded on demand.
 
-use alloc::{borrow::Cow, string::String};
+use alloc::{borrow::Cow, vec::Vec};
 use core::fmt;
 
+use super::unescape::{Unescape, unescape};
 use super::utf8;
+use crate::Backend;
 
 /// What stands between the quotes of a valid JSON string. It compares as the text that it decodes to,
 /// so `tools\/list` equals `tools/list`. A lone surrogate decodes to U+FFFD.
@@ -24,19 +26,17 @@ impl<'a> Text<'a> {
 
     /// The decoded text. It is borrowed unless there is an escape in it.
     pub fn decode(self) -> Cow<'a, str> {
-        let mut rest = utf8(self.0);
         if !self.has_escape() {
-            return Cow::Borrowed(rest);
+            return Cow::Borrowed(utf8(self.0));
         }
-        let mut decoded = String::with_capacity(rest.len());
-        while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
-            decoded.push_str(&rest[..at]);
-            let (character, length) = unescape(&rest.as_bytes()[at..]);
-            decoded.push(character);
-            rest = &rest[at + length..];
-        }
-        decoded.push_str(rest);
-        Cow::Owned(decoded)
+        let mut decoded = Vec::new();
+        self.decode_into(&mut decoded);
+        Cow::Owned(utf8(&decoded).into())
+    }
+
+    /// Appends the decoded text, which is UTF-8.
+    pub fn decode_into(self, out: &mut Vec<u8>) {
+        Backend::best().run(Unescape { out, text: self.0 });
     }
 
     /// The decoded characters, without allocating.
@@ -102,28 +102,4 @@ impl fmt::Debug for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(&self.decode(), f)
     }
-}
-
-/// Decodes the valid escape with which `text` starts, and says how long it is.
-fn unescape(text: &[u8]) -> (char, usize) {
-    let simple = match text[1] {
-        b'b' => '\u{8}',
-        b'f' => '\u{c}',
-        b'n' => '\n',
-        b'r' => '\r',
-        b't' => '\t',
-        b'u' => {
-            let units = [text, &text[6..]].into_iter().map_while(code_unit);
-            let character = char::decode_utf16(units).next().and_then(Result::ok);
-            return character
-                .map_or((char::REPLACEMENT_CHARACTER, 6), |found| (found, 6 * found.len_utf16()));
-        }
-        itself => char::from(itself),
-    };
-    (simple, 2)
-}
-
-fn code_unit(text: &[u8]) -> Option<u16> {
-    let digits = text.strip_prefix(b"\\u")?.first_chunk::<4>()?;
-    digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
 }

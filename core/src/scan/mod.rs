@@ -12,8 +12,9 @@ use grammar::{Grammar, Tokens};
 use nesting::Nesting;
 pub(crate) use nesting::Observer;
 use scalars::Scalars;
-pub(crate) use skip::value_length;
+pub(crate) use skip::{long_strings, value_length};
 use strings::Strings;
+pub(crate) use strings::escaped_by;
 
 /// How text is validated: the nesting limit and the vector instructions.
 #[derive(Clone, Copy, Debug)]

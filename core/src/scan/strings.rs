@@ -132,4 +132,10 @@ impl Strings {
     }
 }
 
+/// The bytes of a block that its own backslashes escape.
+#[inline(always)]
+pub(crate) fn escaped_by(backslashes: u64) -> u64 {
+    Strings::default().escaped(backslashes)
+}
+
 const COMMON_ESCAPES: ByteSet = ByteSet::new(b"\"\\/fnt");

@@ -123,6 +123,33 @@ pub(crate) trait Lanes: Copy {
         self.among(block, &QUOTE_AND_BACKSLASH) | self.between(block, 0, 0x1f)
     }
 
+    /// Writes the block with each `marked` byte as a backslash and its entry in `letters`, if this back end
+    /// can do that without a branch for each byte.
+    #[inline(always)]
+    fn try_widen(
+        self,
+        _block: Self::Block,
+        _marked: u64,
+        _letters: &Ascii,
+        _out: &mut [u8; 2 * BLOCK],
+    ) -> bool {
+        false
+    }
+
+    /// Writes the `kept` bytes of the block, the `marked` ones as their entries in `meanings`, if this back
+    /// end can do that without a branch for each byte.
+    #[inline(always)]
+    fn try_narrow(
+        self,
+        _block: Self::Block,
+        _kept: u64,
+        _marked: u64,
+        _meanings: &Ascii,
+        _out: &mut [u8; BLOCK],
+    ) -> bool {
+        false
+    }
+
     /// Sets each bit that has an odd number of set bits at or below it.
     #[inline(always)]
     fn running_parity(self, mut mask: u64) -> u64 {
@@ -132,6 +159,19 @@ pub(crate) trait Lanes: Copy {
         mask
     }
 }
+
+/// The first `N` bytes of `text`, or if it has fewer, all of it and then spaces.
+#[inline(always)]
+pub(crate) fn window<'a, const N: usize>(text: &'a [u8], padded: &'a mut [u8; N]) -> &'a [u8; N] {
+    text.first_chunk().unwrap_or_else(|| {
+        padded.fill(b' ');
+        padded[..text.len()].copy_from_slice(text);
+        padded
+    })
+}
+
+/// A byte for each ASCII byte.
+pub(crate) type Ascii = [u8; 128];
 
 /// ASCII bytes whose low four bits all differ, so that one table shuffle tests for all of them.
 pub(crate) struct ByteSet {

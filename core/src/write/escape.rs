@@ -2,15 +2,30 @@
 
 use alloc::vec::Vec;
 
-use crate::simd::{BLOCK, Backend, Kernel, Lanes};
+use crate::simd::{Ascii, BLOCK, Backend, ByteSet, Kernel, Lanes};
 
 #[inline]
-pub(super) fn append(backend: Backend, out: &mut Vec<u8>, text: &str) {
+pub(super) fn append(out: &mut Vec<u8>, text: &str) {
     let text = text.as_bytes();
-    let clean = backend.run(CleanPrefix(text));
-    out.extend_from_slice(&text[..clean]);
-    if clean < text.len() {
-        backend.run(Escape { out, text: &text[clean..] });
+    // For keys and names, choosing a back end would cost more than it saves.
+    if text.len() <= 16
+        && text.iter().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\'))
+    {
+        return out.extend_from_slice(text);
+    }
+    append_long(Backend::best(), out, text);
+}
+
+fn append_long(backend: Backend, out: &mut Vec<u8>, mut text: &[u8]) {
+    while !text.is_empty() {
+        // A piece is copied while it is still in the cache.
+        let piece = &text[..text.len().min(16 << 10)];
+        let clean = backend.run(CleanPrefix(piece));
+        out.extend_from_slice(&piece[..clean]);
+        text = &text[clean..];
+        if clean < piece.len() {
+            return backend.run(Escape { out, text });
+        }
     }
 }
 
@@ -50,15 +65,22 @@ impl Kernel for Escape<'_> {
         let mut staged = 0;
         let mut padded = [b' '; WINDOW];
         while !text.is_empty() {
-            let window = match text.first_chunk::<WINDOW>() {
-                Some(window) => window,
-                None => {
-                    padded.fill(b' ');
-                    padded[..text.len()].copy_from_slice(text);
-                    &padded
-                }
-            };
-            let mut found = suspects(lanes, lanes.load_first(window));
+            if staged >= FLUSH_AT {
+                out.extend_from_slice(&stage[..core::mem::take(&mut staged)]);
+            }
+            let window = crate::simd::window(text, &mut padded);
+            let block = lanes.load_first(window);
+            let mut found = suspects(lanes, block);
+            let room =
+                stage[staged..].first_chunk_mut().filter(|_| found & !lanes.among(block, &COMMON) == 0);
+            if let Some(room) = room
+                && lanes.try_widen(block, found, &LETTERS, room)
+            {
+                let consumed = BLOCK.min(text.len());
+                staged += consumed + found.count_ones() as usize;
+                text = &text[consumed..];
+                continue;
+            }
             let mut copied = 0;
             while found != 0 {
                 let at = found.trailing_zeros() as usize;
@@ -79,11 +101,8 @@ impl Kernel for Escape<'_> {
             stage[staged..staged + BLOCK].copy_from_slice(&window[copied..copied + BLOCK]);
             staged += consumed - copied;
             text = &text[consumed..];
-            if staged >= FLUSH_AT || text.is_empty() {
-                out.extend_from_slice(&stage[..staged]);
-                staged = 0;
-            }
         }
+        out.extend_from_slice(&stage[..staged]);
     }
 }
 
@@ -92,12 +111,12 @@ fn suspects<L: Lanes>(lanes: L, block: L::Block) -> u64 {
     lanes.unquotable(block) | lanes.equal(block, SEPARATOR_LEAD)
 }
 
-/// The escape for each ASCII byte that needs one. The last byte is its length.
-static ESCAPES: [[u8; 8]; 128] = {
-    let mut escapes = [[0; 8]; 128];
+/// What follows the backslash for each byte that needs an escape.
+static LETTERS: Ascii = {
+    let mut letters = [0; 128];
     let mut byte = 0;
-    while byte < escapes.len() {
-        let letter = match byte as u8 {
+    while byte < letters.len() {
+        letters[byte] = match byte as u8 {
             0x08 => b'b',
             0x0c => b'f',
             b'\n' => b'n',
@@ -106,6 +125,17 @@ static ESCAPES: [[u8; 8]; 128] = {
             ..0x20 => b'u',
             itself => itself,
         };
+        byte += 1;
+    }
+    letters
+};
+
+/// The whole escape for each of those bytes. The last byte is its length.
+static ESCAPES: [[u8; 8]; 128] = {
+    let mut escapes = [[0; 8]; 128];
+    let mut byte = 0;
+    while byte < escapes.len() {
+        let letter = LETTERS[byte];
         let (high, low) = (b'0' + (byte >> 4) as u8, b"0123456789abcdef"[byte & 15]);
         escapes[byte] = [b'\\', letter, b'0', b'0', high, low, 0, if letter == b'u' { 6 } else { 2 }];
         byte += 1;
@@ -113,6 +143,7 @@ static ESCAPES: [[u8; 8]; 128] = {
     escapes
 };
 
+const COMMON: ByteSet = ByteSet::new(b"\"\\\n\r\t");
 /// The first byte of U+2028 and U+2029.
 const SEPARATOR_LEAD: u8 = 0xE2;
 const LONGEST_ESCAPE: usize = 6;
@@ -139,7 +170,7 @@ mod tests {
                     let expected = serde_json::to_string(&text).unwrap();
                     let expected = expected.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029");
                     let mut out = Vec::new();
-                    append(backend, &mut out, &text);
+                    append_long(backend, &mut out, text.as_bytes());
                     assert_eq!(
                         str::from_utf8(&out),
                         Ok(&expected[1..expected.len() - 1]),

@@ -16,7 +16,7 @@ pub use splice::splice;
 pub fn string(out: &mut Vec<u8>, text: &str) {
     out.reserve(text.len() + 2);
     out.push(b'"');
-    escape::append(crate::Backend::best(), out, text);
+    escape::append(out, text);
     out.push(b'"');
 }
 

@@ -4,11 +4,13 @@ mod approval;
 mod record;
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use mcpwire::service::{Call, Encoded, Outcome, Reply, Request, Sealer, Service};
 use mcpwire::wire::Json;
 use mcpwire::{ErrorCode, Method, RpcError};
+use memchr::arch::all::packedpair::HeuristicFrequencyRank;
+use memchr::memmem::{Finder, FinderBuilder};
 
 use crate::policy::Verdict;
 use crate::setup::Member;
@@ -154,12 +156,26 @@ fn splice(
     })
 }
 
+/// Has a search skip ahead by quotes and underscores, of which base64 has none.
+struct Punctuation;
+
+impl HeuristicFrequencyRank for Punctuation {
+    fn rank(&self, byte: u8) -> u8 {
+        match byte {
+            b'"' | b'_' => 0,
+            b'E' => 1,
+            _ => 2,
+        }
+    }
+}
+
 /// Nearly every result has neither of the two words, and is not read at all.
 #[inline]
 fn ending_of(result: &Encoded) -> Ending {
-    use memchr::memmem::Finder;
-    static WORDS: std::sync::LazyLock<[Finder<'_>; 2]> =
-        std::sync::LazyLock::new(|| [Finder::new(b"isError"), Finder::new(b"input_required")]);
+    static WORDS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| {
+        [r#""isError""#, r#""input_required""#]
+            .map(|word| FinderBuilder::new().build_forward_with_ranker(Punctuation, word))
+    });
     let json =
         WORDS.iter().any(|word| word.find(result.as_ref()).is_some()).then(|| result.json().ok()).flatten();
     match json.map(|json| json.pick(["resultType", "isError"])) {

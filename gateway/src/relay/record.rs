@@ -52,7 +52,7 @@ impl Ending {
 }
 
 pub(super) struct Record {
-    pub(super) request: Request,
+    pub(super) request: Box<Request>,
     pub(super) rerouted: Option<String>,
     pub(super) slot: Option<OwnedSemaphorePermit>,
     setup: Arc<Setup>,
@@ -65,7 +65,7 @@ pub(super) struct Record {
 impl Record {
     #[inline]
     pub(super) fn begin(setup: &Arc<Setup>, request: &Request) -> Self {
-        let (request, setup) = (request.clone(), setup.clone());
+        let (request, setup) = (Box::new(request.clone()), setup.clone());
         Self {
             request,
             rerouted: None,

@@ -24,7 +24,7 @@ impl Schema {
 
     /// Checks a value as it stands, with no coercion. A repeated key is refused.
     pub fn validate(&self, value: Json<'_>) -> crate::Result<()> {
-        Ok(self.0.check(value.as_bytes())?)
+        Ok(self.0.check_sent(value)?)
     }
 }
 
@@ -57,33 +57,39 @@ impl Checker {
         scratch: &'a mut Scratch,
     ) -> Result<T, Mismatch> {
         let Scratch { as_sent, repaired } = scratch;
-        if let Some(tape) = self.valid_as_sent(json.as_bytes(), as_sent) {
-            let mut deserializer = Deserializer::from_tape(tape);
-            let decoded = T::deserialize(&mut deserializer);
-            parse::recycle(deserializer.into_tape());
-            if let Ok(decoded) = decoded {
-                return Ok(decoded);
-            }
+        let tape = parse::tape_of(json, as_sent).ok().filter(|tape| repeated_name(&tape.0).is_none());
+        if let Some(decoded) = tape.filter(|tape| self.accepts(tape)).and_then(parse::read) {
+            return Ok(decoded);
         }
         let mut deserializer = Deserializer::from_tape(self.repair(json, repaired)?);
         serde_path_to_error::deserialize(&mut deserializer).map_err(undecodable)
     }
 
-    /// Validates `json`, which must be valid JSON, as it stands.
-    pub(crate) fn check(&self, json: &[u8]) -> Result<(), Mismatch> {
-        let Scratch { as_sent, repaired } = &mut Scratch::default();
-        if let Some(tape) = self.valid_as_sent(json, as_sent) {
-            parse::recycle(tape);
-            return Ok(());
-        }
-        let mut mended = Vec::new();
-        mend(&mut mended, json);
-        self.judge(&mended, repaired).map(drop)
+    /// Validates a value that this process has encoded.
+    pub(crate) fn check_own(&self, json: &[u8]) -> Result<(), Mismatch> {
+        let mut scratch = Scratch::default();
+        let tape = parse::tape(json, &mut scratch.as_sent).ok().filter(|tape| self.accepts(tape));
+        tape.map(parse::recycle).map_or_else(|| self.check(json), Ok)
     }
 
-    fn valid_as_sent<'a>(&self, json: &[u8], text: &'a mut Vec<u8>) -> Option<Tape<'a>> {
-        let tape = parse::tape(json, text).ok()?;
-        (repeated_name(&tape.0).is_none() && self.validator.is_valid(Item::Nodes(&tape.0))).then_some(tape)
+    /// Validates a peer's value as it stands.
+    fn check_sent(&self, json: Json<'_>) -> Result<(), Mismatch> {
+        let mut scratch = Scratch::default();
+        let tape = parse::tape_of(json, &mut scratch.as_sent).ok();
+        let tape = tape.filter(|tape| repeated_name(&tape.0).is_none() && self.accepts(tape));
+        tape.map(parse::recycle).map_or_else(|| self.check(json.as_bytes()), Ok)
+    }
+
+    #[cold]
+    fn check(&self, json: &[u8]) -> Result<(), Mismatch> {
+        let mut mended = Vec::new();
+        mend(&mut mended, json);
+        self.judge(&mended, &mut Vec::new()).map(drop)
+    }
+
+    #[inline]
+    fn accepts(&self, tape: &Tape<'_>) -> bool {
+        self.validator.is_valid(Item::Nodes(&tape.0))
     }
 
     #[cold]

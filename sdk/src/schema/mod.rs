@@ -17,7 +17,10 @@ pub use parse::Scratch;
 
 /// Decodes a value of the typed model. A lone surrogate in it reads as U+FFFD.
 pub(crate) fn decode<T: serde::de::DeserializeOwned>(json: mcpwire_core::Json<'_>) -> serde_json::Result<T> {
-    serde_json::from_slice(json.as_bytes()).or_else(|_| {
+    let mut scratch = Scratch::default();
+    let decoded = parse::tape_of(json, &mut scratch.as_sent).ok().and_then(parse::read);
+    // serde_json also has the better messages for a value of the wrong shape.
+    decoded.map(Ok).unwrap_or_else(|| {
         let mut mended = Vec::new();
         mend::mend(&mut mended, json.as_bytes());
         serde_json::from_slice(&mended)

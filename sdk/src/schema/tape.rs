@@ -179,7 +179,9 @@ impl<'a> json::Object<'a, OnTape> for Children<'a> {
 
     #[inline]
     fn get(&self, key: &Box<str>) -> Option<Item<'a>> {
-        Members(*self).find(|(name, _)| *name == &**key).map(|(_, item)| item)
+        Members(*self)
+            .find(|(name, _)| name.as_bytes().first() == key.as_bytes().first() && *name == &**key)
+            .map(|(_, item)| item)
     }
 
     #[inline]

@@ -129,12 +129,11 @@ impl Table {
         let size = setup.lists.page_size;
         let pages = self.pages.get_or_init(|| vec![Default::default(); self.entries.len().div_ceil(size)]);
         let encode = || self.page(setup, request, member, first);
-        Ok(match pages.get(first / size).filter(|_| first % size == 0 && !self.depends_on_caller) {
-            Some(page) => {
-                Reply::fitted(page[usize::from(request.revision().is_legacy())].get_or_init(encode).clone())
-            }
-            None => Reply::fitted(encode()),
-        })
+        let page = match pages.get(first / size).filter(|_| first % size == 0 && !self.depends_on_caller) {
+            Some(page) => page[usize::from(request.revision().is_legacy())].get_or_init(encode).clone(),
+            None => encode(),
+        };
+        Ok(Reply::fitted(Encoded::from(page).on_one_line()))
     }
 
     fn page(&self, setup: &Setup, request: &Request, member: &str, first: usize) -> Bytes {

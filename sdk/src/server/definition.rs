@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use mcpwire_core::Json;
@@ -92,7 +93,7 @@ impl<T> Definition<T> {
         }
         let input = Checker::new(schema)
             .map_err(|error| Error::new(format!("The schema of {key:?} is invalid: {error}")))?;
-        let (output, mirrors, template, mime_type) = Default::default();
+        let (output, last_size, mirrors, template, mime_type) = Default::default();
         Ok(Entry {
             shelf,
             key,
@@ -100,6 +101,7 @@ impl<T> Definition<T> {
             handler,
             input,
             output,
+            last_size,
             mirrors,
             template,
             mime_type,
@@ -260,6 +262,7 @@ pub(super) struct Entry {
     pub(super) handler: Handler,
     pub(super) input: Checker,
     pub(super) output: Option<Checker>,
+    pub(super) last_size: AtomicUsize,
     pub(super) mirrors: Vec<Mirror>,
     pub(super) scopes: Vec<String>,
     pub(super) template: Option<UriTemplate>,

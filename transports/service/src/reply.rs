@@ -12,7 +12,10 @@ pub type Outcome = Result<Reply, RpcError>;
 
 /// Encoded JSON, freshly written or shared with a cache or a read buffer.
 #[derive(Clone)]
-pub struct Encoded(Storage);
+pub struct Encoded {
+    storage: Storage,
+    is_one_line: bool,
+}
 
 #[derive(Clone)]
 enum Storage {
@@ -35,6 +38,19 @@ impl Encoded {
         text.into()
     }
 
+    /// Vouches that the JSON has no line break, which spares the transport a search for one.
+    #[inline]
+    #[must_use]
+    pub fn on_one_line(self) -> Self {
+        debug_assert!(!write::has_line_break(self.as_ref()));
+        Self { is_one_line: true, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn has_line_break(&self) -> bool {
+        !self.is_one_line && write::has_line_break(self.as_ref())
+    }
+
     /// A view of the JSON. It costs one pass, and fails if a service wrote something else.
     pub fn json(&self) -> Result<Json<'_>, RpcError> {
         Json::parse_with(self.as_ref(), Scanner::default().max_depth(Scanner::DEEPEST))
@@ -45,7 +61,7 @@ impl Encoded {
 impl AsRef<[u8]> for Encoded {
     #[inline]
     fn as_ref(&self) -> &[u8] {
-        match &self.0 {
+        match &self.storage {
             Storage::Owned(text) => text,
             Storage::Shared(text) => text,
         }
@@ -55,20 +71,20 @@ impl AsRef<[u8]> for Encoded {
 impl From<Vec<u8>> for Encoded {
     #[inline]
     fn from(text: Vec<u8>) -> Self {
-        Self(Storage::Owned(text))
+        Self { storage: Storage::Owned(text), is_one_line: false }
     }
 }
 
 impl From<Bytes> for Encoded {
     #[inline]
     fn from(text: Bytes) -> Self {
-        Self(Storage::Shared(text))
+        Self { storage: Storage::Shared(text), is_one_line: false }
     }
 }
 
 impl From<Encoded> for Bytes {
     fn from(encoded: Encoded) -> Self {
-        match encoded.0 {
+        match encoded.storage {
             Storage::Owned(text) => text.into(),
             Storage::Shared(text) => text,
         }

@@ -74,7 +74,7 @@ pub(super) fn complete(
         encode::model(result.key("_meta"), meta);
     }
     drop(result);
-    out.into()
+    Encoded::from(out).on_one_line()
 }
 
 /// Adds `_meta`, with the server's name and version beside what the handler put there.

@@ -1,6 +1,7 @@
 //! What a tool may return.
 
 use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mcpwire_core::protocol::Revision;
 use mcpwire_core::write::{self, Object};
@@ -50,8 +51,10 @@ impl<T: Serialize + JsonSchema> ToolOutput for Structured<T> {
     }
 
     fn reply(self, job: Job<'_>) -> Result<Reply> {
-        let mut json = Vec::with_capacity(1024);
+        // The tool's last result is the best guess at the size of this one.
+        let mut json = Vec::with_capacity(job.entry.last_size.load(Relaxed).min(1 << 20));
         encode::value(&mut json, &self.0)?;
+        job.entry.last_size.store(json.len().next_multiple_of(512), Relaxed);
         general(job, &CallToolResult::default(), Some(&json))
     }
 }
@@ -131,7 +134,7 @@ fn check(job: Job<'_>, structured: Option<&[u8]>) -> Result<()> {
     let Some(schema) = &job.entry.output else { return Ok(()) };
     let json = structured
         .ok_or_else(|| Error::new("The tool has an output schema, and returned no structured content"))?;
-    schema.check(json).map_err(|mismatch| {
+    schema.check_own(json).map_err(|mismatch| {
         Error::new(format!("The tool ran, but its result does not match its output schema: {mismatch}"))
     })
 }

@@ -24,6 +24,7 @@ use tokio::time::Instant;
 use url::{Position, Url};
 
 use super::Reach;
+use super::bell::Bell;
 use super::connector::{Connector, Socket};
 
 /// Makes requests to one origin, with the system's root certificates and the proxy that the environment
@@ -48,6 +49,7 @@ struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once the connection is over.
     driver: Option<Driver>,
+    bell: Bell,
 }
 
 type Driver = http1::Connection<TokioIo<Box<dyn Socket>>, Full<Bytes>>;
@@ -95,22 +97,22 @@ impl Fetcher {
                 Some(connection) => (connection, true),
                 None => (Box::pin(self.open()).await?, false),
             };
-            let ready = poll_fn(|cx| {
-                if !connection.sender.is_ready() {
-                    connection.drive(cx);
-                }
-                connection.sender.poll_ready(cx)
-            });
-            // A closed connection hands the request back below.
-            _ = ready.await;
-            let Connection { sender, driver } = &mut *connection;
+            let Connection { sender, driver, bell } = &mut *connection;
+            if !sender.is_ready() {
+                let mut ready = |cx: &mut Context<'_>| {
+                    drive(driver, cx);
+                    sender.poll_ready(cx)
+                };
+                // A closed connection hands the request back below.
+                _ = poll_fn(|cx| bell.poll(cx, &mut ready)).await;
+            }
             let sent = {
                 let mut sending = pin!(sender.try_send_request(request));
-                poll_fn(|cx| {
+                let mut sent = |cx: &mut Context<'_>| {
                     drive(driver, cx);
                     sending.as_mut().poll(cx)
-                })
-                .await
+                };
+                poll_fn(|cx| bell.poll(cx, &mut sent)).await
             };
             match sent {
                 Ok(response) => {
@@ -127,8 +129,10 @@ impl Fetcher {
 
     async fn open(&self) -> Result<Box<Connection>, LinkError> {
         let socket = TokioIo::new(self.0.connector.connect().await?);
-        let (sender, driver) = http1::handshake(socket).await.map_err(|error| broken(&error).unsent())?;
-        Ok(Box::new(Connection { sender, driver: Some(driver) }))
+        // One buffer and `send` cost less than `writev`.
+        let handshake = http1::Builder::new().writev(false).handshake(socket);
+        let (sender, driver) = handshake.await.map_err(|error| broken(&error).unsent())?;
+        Ok(Box::new(Connection { sender, driver: Some(driver), bell: Bell::new() }))
     }
 
     fn take_idle(&self) -> Option<Box<Connection>> {
@@ -198,6 +202,20 @@ impl Fetched {
     }
 
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, LinkError>> {
+        let Some(bell) = self.connection.as_ref().map(|connection| connection.bell.clone()) else {
+            return Poll::Ready(Ok(None));
+        };
+        let polled = bell.poll(cx, |cx| self.poll_body(cx));
+        // Only now that its bell is free may the connection go to another task.
+        if matches!(polled, Poll::Ready(Ok(None)))
+            && let Some(connection) = self.connection.take().filter(|open| open.sender.is_ready())
+        {
+            self.pool.put_idle(connection);
+        }
+        polled
+    }
+
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, LinkError>> {
         let mut driven = false;
         while let Some(connection) = &mut self.connection {
             let body = self.response.body_mut();
@@ -216,9 +234,7 @@ impl Fetched {
                     if !connection.sender.is_ready() {
                         connection.drive(cx);
                     }
-                    if let Some(connection) = self.connection.take().filter(|open| open.sender.is_ready()) {
-                        self.pool.put_idle(connection);
-                    }
+                    break;
                 }
                 Poll::Pending if std::mem::replace(&mut driven, true) => return Poll::Pending,
                 Poll::Pending => connection.drive(cx),

@@ -1,5 +1,6 @@
 //! The calling side: Streamable HTTP, and the deprecated HTTP+SSE. Both speak HTTP/1.1.
 
+mod bell;
 mod connector;
 mod credentials;
 mod events;

@@ -91,7 +91,13 @@ impl<B: Body<Data: Send> + Send + 'static> tower_service::Service<Request<B>> fo
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let shared = self.0.clone();
-        Box::pin(async move { Ok(shared.respond(request).await) })
+        let arrival = shared.receive(request);
+        Box::pin(async move {
+            Ok(match arrival {
+                Ok(arrival) => shared.respond(arrival).await,
+                Err(response) => *response,
+            })
+        })
     }
 }
 
@@ -118,18 +124,29 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) async fn respond<B: Body>(&self, request: Request<B>) -> Response<ResponseBody> {
+    pub(super) fn receive<B>(&self, request: Request<B>) -> Result<Arrival<B>, Box<Response<ResponseBody>>> {
         let (parts, body) = request.into_parts();
         if self.has_metadata_at(parts.uri.path()) {
-            return bearer::metadata(&self.options, &parts.method, &parts.headers);
+            return Err(bearer::metadata(&self.options, &parts.method, &parts.headers).into());
         }
-        let headers = Arc::new(RequestHeaders { all: parts.headers, wanted_scopes: OnceLock::new() });
+        Ok(Arrival {
+            method: parts.method,
+            authority: parts.uri.authority().cloned(),
+            principal: parts.extensions.get::<Principal>().cloned(),
+            headers: Arc::new(RequestHeaders { all: parts.headers, wanted_scopes: OnceLock::new() }),
+            body,
+        })
+    }
+
+    #[inline]
+    pub(super) async fn respond<B: Body>(&self, arrival: Arrival<B>) -> Response<ResponseBody> {
+        let Arrival { method, authority, principal, headers, body } = arrival;
         let head = Head::read(&headers.all);
-        if let Err(refusal) = gate::check_address(&self.options, &head, &parts.uri) {
+        if let Err(refusal) = gate::check_address(&self.options, &head, authority.as_ref()) {
             return refusal.into();
         }
         let mut response = async {
-            if parts.method == http::Method::OPTIONS {
+            if method == http::Method::OPTIONS {
                 return Ok(gate::preflight(&headers.all));
             }
             let mut caller = Caller::default();
@@ -137,13 +154,13 @@ impl Shared {
                 Some(authenticator) => {
                     Some(bearer::authenticate(&**authenticator, head.authorization).await?)
                 }
-                None => parts.extensions.get::<Principal>().cloned(),
+                None => principal,
             };
             caller.headers = Some(headers.clone());
             caller.reply_only = !head.accept.events;
             caller.remote = self.options.faces_network() || !self.options.hosts.is_empty();
-            if parts.method != http::Method::POST {
-                return self.manage_session(&parts.method, &head, &caller);
+            if method != http::Method::POST {
+                return self.manage_session(&method, &head, &caller);
             }
             check_media_types(&head)?;
             let body =
@@ -314,6 +331,15 @@ impl Shared {
         }
         Ok((id, session))
     }
+}
+
+/// The parts of a request that are used. Futures are moved by copying, and a whole request is large.
+pub(super) struct Arrival<B> {
+    method: http::Method,
+    authority: Option<http::uri::Authority>,
+    principal: Option<Principal>,
+    headers: Arc<RequestHeaders>,
+    body: B,
 }
 
 enum Posted {

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use http::header::{self, HeaderValue};
-use http::{HeaderMap, Response, StatusCode, Uri};
+use http::{HeaderMap, Response, StatusCode, uri::Authority};
 use mcpwire_core::protocol::RpcError;
 
 use super::head::Head;
@@ -11,7 +11,11 @@ use super::respond::Refusal;
 use super::{HttpOptions, ResponseBody};
 
 #[inline]
-pub(super) fn check_address(options: &HttpOptions, head: &Head<'_>, uri: &Uri) -> Result<(), Refusal> {
+pub(super) fn check_address(
+    options: &HttpOptions,
+    head: &Head<'_>,
+    authority: Option<&Authority>,
+) -> Result<(), Refusal> {
     if let Some(name) = head.repeated {
         return Err(Refusal::new(StatusCode::BAD_REQUEST, format!("The header {name} has two values")));
     }
@@ -19,7 +23,7 @@ pub(super) fn check_address(options: &HttpOptions, head: &Head<'_>, uri: &Uri) -
         let value = RpcError::quote(&String::from_utf8_lossy(value));
         Err(Refusal::new(StatusCode::FORBIDDEN, format!("The {what} {value} is not allowed ({setting})")))
     };
-    let host = uri.authority().map(|authority| authority.as_str().as_bytes()).or(head.host);
+    let host = authority.map(|authority| authority.as_str().as_bytes()).or(head.host);
     if let Some(host) = host.filter(|host| !str::from_utf8(host).is_ok_and(|host| allows_host(options, host)))
     {
         return forbid("host", host, "allow_host");

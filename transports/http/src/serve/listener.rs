@@ -233,24 +233,31 @@ impl Connection {
     }
 }
 
-async fn respond(
+#[inline]
+fn respond(
     shared: Arc<Shared>,
     activity: Arc<Activity>,
     request: Request<Incoming>,
     turn_away: bool,
-) -> Result<Response<ResponseBody>, Infallible> {
+) -> impl Future<Output = Result<Response<ResponseBody>, Infallible>> {
     let (asked, path) = (request.uri().path(), shared.options.endpoint_path());
-    let mut response = if turn_away {
+    let arrival = if turn_away {
         activity.close();
         let refusal = Refusal::busy("The server has too many connections (max_connections)");
-        refusal.with(header::CONNECTION, HeaderValue::from_static("close")).into()
+        Err(Box::new(refusal.with(header::CONNECTION, HeaderValue::from_static("close")).into()))
     } else if asked.trim_end_matches('/') == path.trim_end_matches('/') || shared.has_metadata_at(asked) {
-        shared.respond(request).await
+        shared.receive(request)
     } else {
-        Refusal::new(StatusCode::NOT_FOUND, format!("The MCP endpoint is at {path}")).into()
+        Err(Box::new(Refusal::new(StatusCode::NOT_FOUND, format!("The MCP endpoint is at {path}")).into()))
     };
-    response.body_mut().activity = Some(activity);
-    Ok(response)
+    async move {
+        let mut response = match arrival {
+            Ok(arrival) => shared.respond(arrival).await,
+            Err(response) => *response,
+        };
+        response.body_mut().activity = Some(activity);
+        Ok(response)
+    }
 }
 
 const BACKLOG: u32 = 4096;

@@ -156,6 +156,13 @@ impl AsyncWrite for Counting {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // A small reply is copied together, since `writev` costs the kernel more than `send` and the copy.
+        let length: usize = slices.iter().map(|slice| slice.len()).sum();
+        if length <= SMALL_WRITE {
+            let mut joined = [0; SMALL_WRITE];
+            let length = io::Write::write_vectored(&mut &mut joined[..], slices)?;
+            return self.poll_write(cx, &joined[..length]);
+        }
         let write = Pin::new(&mut self.socket).poll_write_vectored(cx, slices);
         self.count(write)
     }
@@ -178,5 +185,6 @@ impl AsyncWrite for Counting {
     }
 }
 
+const SMALL_WRITE: usize = 1024;
 /// Less than this within the write timeout is dripping, not progress.
 const PROGRESS: u64 = 64 << 10;

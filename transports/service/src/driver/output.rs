@@ -40,8 +40,10 @@ impl Output {
     #[inline]
     pub fn message(&mut self, json: Encoded) {
         let text = json.as_ref();
-        if text.len() < WORTH_A_CHUNK || write::has_line_break(text) {
+        if json.has_line_break() {
             write::one_line(&mut self.tail, text);
+        } else if text.len() < WORTH_A_CHUNK {
+            self.tail.extend_from_slice(text);
         } else {
             self.chunk(json.into());
         }

@@ -136,7 +136,7 @@ impl Calls {
     }
 
     /// The next thing that arrived. If there is none, `reader` is woken at the next.
-    pub(super) fn take(&self, id: u64, reader: &Waker) -> Option<Arrival> {
+    pub(super) fn take(&self, id: u64, reader: Option<&Waker>) -> Option<Arrival> {
         let mut table = self.table.lock();
         let Some(slot) = table.slots.get_mut(&id) else {
             return Some(Arrival::End(Err(Cause::Closed.into())));
@@ -149,8 +149,8 @@ impl Calls {
             table.remove(id);
             return Some(Arrival::End(end));
         }
-        if !slot.reader.as_ref().is_some_and(|known| known.will_wake(reader)) {
-            slot.reader = Some(reader.clone());
+        if !slot.reader.as_ref().zip(reader).is_some_and(|(known, reader)| known.will_wake(reader)) {
+            slot.reader = reader.cloned();
         }
         None
     }

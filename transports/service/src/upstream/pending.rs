@@ -101,7 +101,8 @@ impl Pending {
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Step> {
         let calls = self.wire.calls();
-        let mut arrival = calls.take(self.id, cx.waker());
+        // What the transfer delivers is taken just below, and need not wake this task.
+        let mut arrival = calls.take(self.id, self.transfer.is_none().then(|| cx.waker()));
         if let (None, Some(transfer)) = (&arrival, &mut self.transfer) {
             if let Poll::Ready(sent) = transfer.as_mut().poll(cx) {
                 self.transfer = None;
@@ -109,7 +110,7 @@ impl Pending {
                     calls.put(self.id, Arrival::End(Err(error)), false);
                 }
             }
-            arrival = calls.take(self.id, cx.waker());
+            arrival = calls.take(self.id, Some(cx.waker()));
         }
         Poll::Ready(match arrival {
             None => return Poll::Pending,

@@ -16,7 +16,8 @@ use crate::{Call, Encoded, Outcome, Reply, Request};
 #[must_use = "dropping a relayed request cancels it"]
 pub struct Relayed {
     start: Start,
-    request: Request,
+    /// Boxed, since each future that holds this is moved by copying.
+    request: Box<Request>,
     upstream: Upstream,
 }
 
@@ -42,7 +43,7 @@ impl Relayed {
             true => Start::Sent(start(upstream.wire(), request, new_subject, mirrors, patience)),
             false => Start::Deferred(new_subject.map(Box::from), patience),
         };
-        Self { start, request: request.clone(), upstream: upstream.clone() }
+        Self { start, request: Box::new(request.clone()), upstream: upstream.clone() }
     }
 
     /// Waits for the result, and passes each notification before it to `on_message`. The future yields

@@ -1,0 +1,57 @@
+//! `mcpwire gateway --otel` against a collector on loopback.
+
+#![cfg(feature = "otel")]
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use mcpwire::serde_json::json;
+
+/// Takes one export, and passes on its request line and its body.
+fn collect(socket: &TcpListener, exports: &mpsc::Sender<(String, Vec<u8>)>) {
+    let mut stream = BufReader::new(socket.accept().unwrap().0);
+    let head: Vec<_> = stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+    let mut body = vec![0; length.parse().unwrap()];
+    stream.read_exact(&mut body).unwrap();
+    stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").unwrap();
+    exports.send((head[0].clone(), body)).unwrap();
+}
+
+#[test]
+fn a_call_is_exported_as_a_span_of_its_callers_trace_without_its_arguments() {
+    let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+    let collector = format!("http://{}", socket.local_addr().unwrap());
+    let (exports, exported) = mpsc::channel();
+    std::thread::spawn(move || collect(&socket, &exports));
+
+    let (program, config) = (env!("CARGO_BIN_EXE_mcpwire"), tempfile::NamedTempFile::new().unwrap());
+    let servers = json!({"mcpServers": {"demo": {"command": program, "args": ["demo"]}}});
+    std::fs::write(&config, servers.to_string()).unwrap();
+    let mut gateway = Command::new(program)
+        .args(["gateway", "--otel", "--config"])
+        .arg(config.path())
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", collector)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+        "traceparent": format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8)),
+    });
+    let params = json!({"name": "demo__echo", "arguments": {"text": "confidential"}, "_meta": meta});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    writeln!(gateway.stdin.take().unwrap(), "{call}").unwrap();
+    assert!(String::from_utf8(gateway.wait_with_output().unwrap().stdout).unwrap().contains("confidential"));
+
+    let (request_line, body) = exported.recv_timeout(Duration::from_secs(30)).unwrap();
+    let has = |part: &[u8]| body.windows(part.len()).any(|window| window == part);
+    assert_eq!(request_line, "POST /v1/traces HTTP/1.1");
+    assert!(has(b"tools/call demo__echo") && has(&[0xab; 16]) && has(&[0xcd; 8]));
+    assert!(!has(b"confidential"));
+}
