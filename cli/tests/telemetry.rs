@@ -13,7 +13,8 @@ use mcpwire::serde_json::json;
 /// Takes one export, and passes on its request line and its body.
 fn collect(socket: &TcpListener, exports: &mpsc::Sender<(String, Vec<u8>)>) {
     let mut stream = BufReader::new(socket.accept().unwrap().0);
-    let head: Vec<_> = stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<_> =
+        stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
     let mut body = vec![0; length.parse().unwrap()];
     stream.read_exact(&mut body).unwrap();

@@ -102,7 +102,7 @@ static MEANINGS: Ascii = {
 
 /// A block, a surrogate pair that overhangs it, and a block-sized copy from there.
 const WINDOW: usize = 2 * BLOCK + 12;
-const FLUSH_AT: usize = 1024;
+const FLUSH_AT: usize = 2048;
 
 #[cfg(test)]
 mod tests {

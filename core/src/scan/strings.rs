@@ -95,7 +95,10 @@ impl Strings {
     #[inline(always)]
     pub(super) fn find<L: Lanes>(&mut self, lanes: L, block: L::Block) -> Quoted {
         let escaped = self.escaped(lanes.equal(block, b'\\'));
-        self.pair(lanes, lanes.equal(block, b'"') & !escaped)
+        match lanes.equal(block, b'"') & !escaped {
+            0 => Quoted { starts: 0, whole: self.open },
+            quotes => self.pair(lanes, quotes),
+        }
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use crate::simd::{Ascii, BLOCK, Backend, ByteSet, Kernel, Lanes};
 
-#[inline]
+#[inline(always)]
 pub(super) fn append(out: &mut Vec<u8>, text: &str) {
     let text = text.as_bytes();
     // For keys and names, choosing a back end would cost more than it saves.
@@ -149,7 +149,7 @@ const SEPARATOR_LEAD: u8 = 0xE2;
 const LONGEST_ESCAPE: usize = 6;
 /// A block, the two bytes by which a separator may overhang it, and a block-sized copy from there.
 const WINDOW: usize = 2 * BLOCK + 2;
-const FLUSH_AT: usize = 1024;
+const FLUSH_AT: usize = 2048;
 /// Room for the few members that usually follow a string.
 const SLACK: usize = 16;
 

@@ -12,7 +12,7 @@ pub use object::Object;
 pub use splice::splice;
 
 /// Appends `text` as a JSON string. U+2028 and U+2029 are escaped, since some readers split lines at them.
-#[inline]
+#[inline(always)]
 pub fn string(out: &mut Vec<u8>, text: &str) {
     out.reserve(text.len() + 2);
     out.push(b'"');

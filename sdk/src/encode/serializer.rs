@@ -57,7 +57,7 @@ impl<'a> ser::Serializer for Writer<'a> {
         serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_str(self, text: &str) -> Result<()> {
         write::string(self.0, text);
         Ok(())
@@ -135,7 +135,7 @@ impl<'a> ser::Serializer for Writer<'a> {
 }
 
 impl Container<'_> {
-    #[inline]
+    #[inline(always)]
     fn element(&mut self, value: &(impl Serialize + ?Sized)) -> Result<()> {
         if !std::mem::take(&mut self.is_empty) {
             self.out.push(b',');
@@ -149,7 +149,7 @@ impl Container<'_> {
         value.serialize(Writer(self.out))
     }
 
-    #[inline]
+    #[inline(always)]
     fn field(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Result<()> {
         if self.closing.is_empty() {
             return self.raw(serde_json::to_value(value)?.as_str().unwrap_or("null"));
@@ -174,7 +174,7 @@ macro_rules! containers {
             type Ok = ();
             type Error = Error;
 
-            #[inline]
+            #[inline(always)]
             fn $method<T: Serialize + ?Sized>(&mut self, $($key: &'static str,)? value: &T) -> Result<()> {
                 self.$write($($key,)? value)
             }

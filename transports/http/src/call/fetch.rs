@@ -42,6 +42,8 @@ struct Pool {
 struct Idle {
     /// The longest idle first.
     connections: VecDeque<(Box<Connection>, Instant)>,
+    /// The memory of large bodies. Given back to the system, each page of it would cost the next a fault.
+    buffers: Vec<Vec<u8>>,
     reaping: bool,
 }
 
@@ -182,12 +184,18 @@ impl Fetched {
                 continue;
             }
             if joined.is_empty() {
+                // A small body that is kept for long must not pin a large buffer.
+                let fits = |buffer: &mut Vec<u8>| buffer.capacity() as u64 / 2 <= declared;
+                joined = self.pool.0.idle.lock().buffers.pop_if(fits).unwrap_or_default();
                 joined.reserve((declared as usize).min(TRUSTED_LENGTH));
                 joined.extend_from_slice(&std::mem::take(&mut first));
             }
             joined.extend_from_slice(&chunk);
         }
-        Ok(if joined.is_empty() { first } else { joined.into() })
+        if joined.is_empty() {
+            return Ok(first);
+        }
+        Ok(Bytes::from_owner(Lent { bytes: joined, pool: Arc::downgrade(&self.pool.0) }))
     }
 
     /// Lets go of a body that is of no interest. If it ends soon, its connection is kept.
@@ -250,6 +258,30 @@ impl Connection {
     }
 }
 
+/// A body whose buffer returns to its pool, until the reaper next comes by.
+struct Lent {
+    bytes: Vec<u8>,
+    pool: Weak<Pool>,
+}
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        let Some(pool) = self.pool.upgrade() else { return };
+        let mut idle = pool.idle.lock();
+        let kept: usize = idle.buffers.iter().map(Vec::capacity).sum();
+        if idle.reaping && idle.buffers.len() < 64 && kept + self.bytes.capacity() <= KEPT_BUFFERS {
+            self.bytes.clear();
+            idle.buffers.push(std::mem::take(&mut self.bytes));
+        }
+    }
+}
+
 /// A failure reaches the request through its response or its body, at the latest when the driver is dropped.
 #[inline]
 fn drive(driver: &mut Option<impl Future + Unpin>, cx: &mut Context<'_>) {
@@ -264,6 +296,7 @@ async fn reap(pool: Weak<Pool>) {
         tokio::time::sleep(LONGEST_IDLE).await;
         let Some(pool) = pool.upgrade() else { return };
         let mut idle = pool.idle.lock();
+        idle.buffers.clear();
         idle.connections.retain(|(_, since)| since.elapsed() < LONGEST_IDLE);
         if idle.connections.is_empty() {
             return *idle = Idle::default();
@@ -296,3 +329,4 @@ impl fmt::Debug for Fetched {
 const LONGEST_IDLE: Duration = Duration::from_secs(4);
 /// The most that is reserved on the word of `Content-Length`.
 const TRUSTED_LENGTH: usize = 2 << 20;
+const KEPT_BUFFERS: usize = 64 << 20;
