@@ -67,3 +67,21 @@ fn the_extreme_integers_are_read_in_any_spelling() {
         assert_eq!(json(&format!("{extreme}0")).as_integer(), None);
     }
 }
+
+#[test]
+fn long_strings_are_found_whole_and_decoded_at_every_alignment() {
+    for offset in 0..130 {
+        let (pad, tail) = (" ".repeat(offset), "x".repeat(offset % 7));
+        let long = format!(r#""{}{tail}\\""#, r#"é\"\n\ud83c\udf0d, plain"#.repeat(12));
+        let (just, under) = (format!(r#""{}""#, "y".repeat(198)), format!(r#""{}""#, "z".repeat(197)));
+        let text = format!(r#"[{pad}"short",{{{long}:{just}}},{under},{long}]"#);
+        let mut found = Vec::new();
+        json(&text).for_each_long_string(200, |string| found.push(string.as_str()));
+        assert_eq!(found, [&long, &just, &long], "at {offset}");
+        check_views(json(&text));
+
+        let mut alone = Vec::new();
+        json(&long).for_each_long_string(200, |string| alone.push(string.as_str()));
+        assert_eq!(alone, [&long]);
+    }
+}

@@ -62,6 +62,17 @@ async fn a_value_with_one_lossless_reading_gets_it() {
 }
 
 #[tokio::test]
+async fn long_strings_keep_their_places_among_short_ones() {
+    let mut peer = peer();
+    for repeats in [60, 70, 71, 500] {
+        let long = |seed: &str| format!("{seed}\"é\\\n\u{1}🌍").repeat(repeats);
+        let value = json!(["", long("a"), "", { long("key"): long("b"), "empty": "" }, [long("c")], "end"]);
+        let shown = peer.call("mirror", &json!({ "value": value }).to_string()).await;
+        assert_eq!(serde_json::from_str::<Value>(text(&shown)).unwrap(), value, "{repeats}");
+    }
+}
+
+#[tokio::test]
 async fn a_value_that_is_valid_as_sent_stays() {
     let mut peer = peer();
     for (arguments, expected) in [
