@@ -187,6 +187,23 @@ fn only_a_legacy_url_elicitation_has_an_id() {
 }
 
 #[test]
+fn titled_choices_become_named_ones_before_2025_11_25() {
+    let form = |size| {
+        let fields = json!({"name": {"type": "string"}, "size": size});
+        json!({"message": "?", "requestedSchema": {"type": "object", "properties": fields, "required": ["size"]}})
+    };
+    let titled = form(json!({"type": "string", "oneOf": [{"const": "s", "title": "Small"}, {"const": "l"}]}));
+    let named = form(json!({"type": "string", "enum": ["s", "l"], "enumNames": ["Small", "l"]}));
+    let no_choice = form(json!({"type": "string", "oneOf": [{"const": "s"}, {"minLength": 2}]}));
+    for &revision in Revision::ALL {
+        assert_eq!(input(Method::Elicit, &no_choice, revision).as_ref(), Ok(&no_choice));
+        let expected = if revision < V2025_11_25 { &named } else { &titled };
+        assert_eq!(input(Method::Elicit, &titled, revision).as_ref(), Ok(expected));
+        assert_eq!(input(Method::Elicit, &named, revision).as_ref(), Ok(&named));
+    }
+}
+
+#[test]
 fn multiple_choice_and_tool_use_cannot_be_asked_for_before_2025_11_25() {
     for (method, params) in [
         (Method::Elicit, json!({"requestedSchema": {"properties": {"a": {"type": "array"}}}})),
