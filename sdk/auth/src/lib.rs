@@ -3,5 +3,6 @@
 #![forbid(unsafe_code)]
 
 pub mod client;
+mod endpoints;
 pub mod keys;
 pub mod server;

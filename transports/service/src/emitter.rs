@@ -35,15 +35,9 @@ impl Emitter {
     /// Queues a message, and lets the reader catch up if it is behind. Nothing is lost while the call
     /// lasts. It is for the call's own future, which is not polled until the queue is empty.
     pub async fn send(&self, message: Encoded) {
-        let mut behind = self.push(message, usize::MAX).is_some_and(|unread| unread > BATCH);
-        std::future::poll_fn(|cx| {
-            if !std::mem::take(&mut behind) {
-                return Poll::Ready(());
-            }
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        })
-        .await;
+        if self.push(message, usize::MAX).is_some_and(|unread| unread > BATCH) {
+            yield_to_reader().await;
+        }
     }
 
     /// Whether the call has been answered or cancelled.
@@ -88,6 +82,19 @@ impl Emitter {
     pub(crate) fn close(&self) {
         self.0.lock().closed = true;
     }
+}
+
+/// Unlike the runtime's own yield, this wakes whichever waker polls it, and at once.
+pub(crate) async fn yield_to_reader() {
+    let mut yielded = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 const UNREAD_LIMIT: usize = 4 << 20;

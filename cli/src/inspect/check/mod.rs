@@ -94,7 +94,7 @@ impl Arguments {
             report.add(Severity::Warning, "server", problem);
             return Ok(());
         }
-        let Some(&legacy) = Revision::ALL.iter().filter(|one| one.is_legacy()).max() else { return Ok(()) };
+        let legacy = Revision::LATEST_LEGACY;
         match self.target.session(Client::builder().revision(legacy), None, async |_| Ok(())).await {
             Ok(()) if report.versions.iter().any(|version| version == legacy.name()) => {}
             Ok(()) => report.versions.push(legacy.name().into()),

@@ -152,13 +152,7 @@ async fn resource(server: &Url, demand: &Demand, trust: Trust) -> Result<(Resour
 
 async fn issuer(name: &str, trust: Trust) -> Result<(Issuer, Trust), OAuthError> {
     let url = Url::parse(name).map_err(|_| not_a_url(name))?;
-    let path = url.path().trim_end_matches('/');
-    let paths = vec![
-        format!("/.well-known/oauth-authorization-server{path}"),
-        format!("/.well-known/openid-configuration{path}"),
-        format!("{path}/.well-known/openid-configuration"),
-    ];
-    let (issuer, trust): (Issuer, _) = first(&url, paths, trust)
+    let (issuer, trust): (Issuer, _) = first(&url, crate::endpoints::metadata_paths(&url), trust)
         .await?
         .map_err(|why| OAuthError::Failed(format!("{} offers no OAuth sign-in: {why}", place(&url))))?;
     if issuer.name != name {

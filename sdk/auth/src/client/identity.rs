@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use base64_simd::{STANDARD, URL_SAFE_NO_PAD};
+use base64_simd::URL_SAFE_NO_PAD;
 use http::HeaderValue;
 use ring::rand::{SecureRandom, SystemRandom};
 use ring::signature::{self, EcdsaKeyPair, RsaKeyPair};
@@ -11,11 +11,12 @@ use rustls_pki_types::PrivatePkcs8KeyDer;
 use rustls_pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use url::{Url, form_urlencoded};
+use url::Url;
 
 use super::OAuthError;
 use super::discovery::{Discovered, Issuer, Scopes, join_scopes};
 use super::grant::now;
+use crate::endpoints::basic;
 
 /// A client that was registered with an authorization server beforehand.
 #[derive(Clone)]
@@ -128,7 +129,9 @@ impl Registration {
         form: &mut Vec<(&'static str, String)>,
     ) -> Result<Option<HeaderValue>, OAuthError> {
         match (self.token_endpoint_auth_method, &self.client_secret) {
-            (Some(Proof::ClientSecretBasic), Some(secret)) => return Ok(basic(&self.client_id, secret)),
+            (Some(Proof::ClientSecretBasic), Some(secret)) => {
+                return Ok(Some(basic(&self.client_id, secret)));
+            }
             (Some(Proof::ClientSecretPost), Some(secret)) => form.push(("client_secret", secret.clone())),
             (Some(Proof::PrivateKeyJwt), _) => {
                 let key =
@@ -186,14 +189,6 @@ pub(super) fn random_text() -> Result<String, OAuthError> {
 
 fn accepts(issuer: &Issuer, method: &str) -> bool {
     issuer.token_endpoint_auth_methods_supported.iter().flatten().any(|listed| listed == method)
-}
-
-fn basic(id: &str, secret: &str) -> Option<HeaderValue> {
-    let escape = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-    let pair = STANDARD.encode_to_string(format!("{}:{}", escape(id), escape(secret)));
-    let mut value = HeaderValue::try_from(format!("Basic {pair}")).ok()?;
-    value.set_sensitive(true);
-    Some(value)
 }
 
 /// Leaves the secret out.

@@ -8,7 +8,9 @@ use http::{Method, Request, StatusCode};
 use mcpwire_http::call::Fetcher;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use url::{Host, Url, form_urlencoded};
+use url::{Host, Url};
+
+use crate::endpoints::{form_encoded, metadata_paths};
 
 /// What a resource server needs of an issuer's metadata.
 #[derive(Deserialize)]
@@ -19,17 +21,10 @@ pub(super) struct Metadata {
 }
 
 impl Metadata {
-    /// Tries the places of RFC 8414 and of OpenID Connect, in the order that MCP gives.
     pub(super) async fn discover(issuer: &Url) -> Result<Self, String> {
-        let (origin, path) = (issuer.origin().ascii_serialization(), issuer.path().trim_end_matches('/'));
-        let mut places = vec![
-            format!("{origin}/.well-known/oauth-authorization-server{path}"),
-            format!("{origin}/.well-known/openid-configuration{path}"),
-            format!("{origin}{path}/.well-known/openid-configuration"),
-        ];
-        places.dedup();
-        let mut failures = Vec::new();
-        for place in places {
+        let (origin, mut failures) = (issuer.origin().ascii_serialization(), Vec::new());
+        for path in metadata_paths(issuer) {
+            let place = format!("{origin}{path}");
             match Remote::new(&place)?.get::<Self>().await {
                 Ok(found) if super::claims::same_url(&found.issuer, issuer.as_str()) => return Ok(found),
                 Ok(found) => failures.push(format!("{place} is that of the issuer {:?}", found.issuer)),
@@ -109,19 +104,6 @@ pub(super) fn secure_url(text: &str) -> Result<Url, &'static str> {
         return Err("must have no fragment, user or password");
     }
     Ok(url)
-}
-
-/// The `Authorization` header of `client_secret_basic`.
-pub(super) fn basic(client_id: &str, secret: &str) -> HeaderValue {
-    let pair = format!("{}:{}", form_encoded(client_id), form_encoded(secret));
-    let mut value = HeaderValue::try_from(format!("Basic {}", base64_simd::STANDARD.encode_to_string(pair)))
-        .expect("Base64 is a header value");
-    value.set_sensitive(true);
-    value
-}
-
-fn form_encoded(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 const LARGEST: usize = 1 << 20;

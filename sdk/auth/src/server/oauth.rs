@@ -71,7 +71,7 @@ impl ResourceServer {
             (Some(_), None) => return Err(lacks("introspection_endpoint")),
             (Some((client_id, secret)), Some(url)) => Some(Introspection {
                 remote: remote(url)?,
-                client: issuer::basic(client_id, secret),
+                client: crate::endpoints::basic(client_id, secret),
                 strangers: OwnLimit::of(Quota::per_second(STRANGERS_A_SECOND)),
             }),
         };

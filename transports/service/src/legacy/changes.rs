@@ -6,13 +6,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mcpwire_core::protocol::{Method, RpcError, fit, meta};
-use mcpwire_core::write::{self, Object};
 use mcpwire_core::{Frame, Json, Message};
 use tokio::sync::oneshot;
 
 use super::{Adapter, empty};
 use crate::driver::Driver;
-use crate::{Call, Caller, Emitter, Encoded, Event, Request};
+use crate::{Call, Caller, Emitter, Encoded, Event, Filter, Request};
 
 /// Dropping a sender here stops whatever listens for it.
 #[derive(Debug, Default)]
@@ -24,11 +23,7 @@ pub(super) struct Changes {
 impl Adapter {
     /// The stream of the session's change notifications. It ends the one before it.
     pub(crate) fn listen(self: &Arc<Self>, caller: &Caller) -> Call {
-        let request = self.listen_request(caller, |filter| {
-            filter.boolean("toolsListChanged", true).boolean("promptsListChanged", true);
-            filter.boolean("resourcesListChanged", true);
-        });
-        let request = match request {
+        let request = match self.listen_request(caller, &Filter::all_lists()) {
             Ok(request) => request,
             Err(error) => return error.into(),
         };
@@ -49,9 +44,7 @@ impl Adapter {
 
     pub(super) fn subscribe(self: &Arc<Self>, request: &Request) -> Result<Call, RpcError> {
         let uri = subscribed_uri(request)?;
-        let listen = self.listen_request(request.caller(), |filter| {
-            write::array(filter.key("resourceSubscriptions"), [&*uri], write::string);
-        })?;
+        let listen = self.listen_request(request.caller(), &Filter::resources(vec![uri.as_str().into()]))?;
         let unsupported = RpcError::method_not_found(request.view().method_name());
         let (adapter, mut call) = (self.clone(), self.driver.call(&listen));
         Ok(Call::future(async move {
@@ -85,14 +78,8 @@ impl Adapter {
         Ok(empty().into())
     }
 
-    fn listen_request(
-        &self,
-        caller: &Caller,
-        filter: impl FnOnce(&mut Object<'_>),
-    ) -> Result<Request, RpcError> {
-        Request::on_behalf(caller, Some(self.peer.clone()), Method::Listen, |params| {
-            filter(&mut params.object("notifications"));
-        })
+    fn listen_request(&self, caller: &Caller, filter: &Filter) -> Result<Request, RpcError> {
+        Request::on_behalf(caller, Some(self.peer.clone()), Method::Listen, |params| filter.write(params))
     }
 }
 

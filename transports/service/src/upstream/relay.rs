@@ -1,7 +1,6 @@
 //! A caller's request on its way through an upstream.
 
 use std::fmt;
-use std::task::Poll;
 
 use bytes::Bytes;
 use mcpwire_core::protocol::{Capability, Method, Mirror, Revision, RpcError, fit};
@@ -10,6 +9,7 @@ use mcpwire_core::{Frame, Json, Message, Scanner};
 
 use super::pending::{Pending, Step};
 use super::{Cause, LinkError, Patience, Routing, Upstream, UpstreamError, Wire, legacy, rewrite};
+use crate::emitter::yield_to_reader;
 use crate::{Call, Encoded, Outcome, Reply, Request};
 
 /// A request that an [`Upstream`] has taken on. Dropping it cancels the request.
@@ -170,16 +170,7 @@ impl Audience<'_> {
         if let Some(message) = message.filter(|json| json.as_ref().len() <= self.wire.limits().max_message) {
             (self.on_message)(message);
         }
-        // Unlike the runtime's own yield, this wakes whichever waker polls it, and at once.
-        let mut yielded = false;
-        std::future::poll_fn(|cx| {
-            if std::mem::replace(&mut yielded, true) {
-                return Poll::Ready(());
-            }
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        })
-        .await;
+        yield_to_reader().await;
     }
 }
 

@@ -1,0 +1,29 @@
+//! What a client and a resource server both need in order to speak to an authorization server.
+
+use http::HeaderValue;
+use url::{Url, form_urlencoded};
+
+/// Where `issuer` may keep its metadata: the paths of RFC 8414 and of OpenID Connect, in the order that MCP gives.
+pub(crate) fn metadata_paths(issuer: &Url) -> Vec<String> {
+    let path = issuer.path().trim_end_matches('/');
+    let mut paths = vec![
+        format!("/.well-known/oauth-authorization-server{path}"),
+        format!("/.well-known/openid-configuration{path}"),
+        format!("{path}/.well-known/openid-configuration"),
+    ];
+    paths.dedup();
+    paths
+}
+
+/// The `Authorization` header of `client_secret_basic`.
+pub(crate) fn basic(client_id: &str, secret: &str) -> HeaderValue {
+    let pair = format!("{}:{}", form_encoded(client_id), form_encoded(secret));
+    let mut value = HeaderValue::try_from(format!("Basic {}", base64_simd::STANDARD.encode_to_string(pair)))
+        .expect("Base64 is a header value");
+    value.set_sensitive(true);
+    value
+}
+
+pub(crate) fn form_encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
