@@ -1,9 +1,8 @@
 //! The options that say who may call over HTTP.
 
-use std::path::PathBuf;
-
-use mcpwire::Error;
+use mcpwire::auth::keys::Keys;
 use mcpwire::auth::server::{Access, OAuthOptions, Rate, ResourceServer};
+use mcpwire::{Error, Store};
 
 use crate::keys;
 
@@ -19,9 +18,6 @@ pub(crate) struct AccessOptions {
         conflicts_with = "allow_anonymous"
     )]
     auth: Vec<Kind>,
-    /// The file that `mcpwire keys` keeps the keys in
-    #[arg(long, value_name = "PATH", requires = "auth", required_if_eq("auth", "keys"))]
-    store: Option<PathBuf>,
     /// The authorization server whose tokens are taken
     #[arg(long, value_name = "URL", requires_all = ["auth", "resource"], required_if_eq("auth", "oauth"))]
     issuer: Option<String>,
@@ -54,16 +50,16 @@ impl AccessOptions {
     }
 
     /// `None` if callers are not authenticated.
-    pub(crate) async fn start(&self) -> mcpwire::Result<Option<Access>> {
-        if self.store.is_some() && !self.auth.contains(&Kind::Keys) {
-            return Err(Error::new("--store needs --auth keys, or --auth keys,oauth"));
+    pub(crate) async fn start(&self, store: &Store) -> mcpwire::Result<Option<Access>> {
+        if self.auth.contains(&Kind::Keys) && !store.is_shared() {
+            return Err(Error::new("--auth keys needs --store, with the place where the keys are kept"));
         }
         if self.issuer.is_some() && !self.auth.contains(&Kind::Oauth) {
             return Err(Error::new("--issuer needs --auth oauth, or --auth keys,oauth"));
         }
         let mut access = self.rate_limit.into_iter().fold(Access::default(), Access::rate_limit);
-        if let Some(store) = &self.store {
-            access = access.keys(keys::open(store)?).await?;
+        if self.auth.contains(&Kind::Keys) {
+            access = access.keys(Keys::new(store.clone())).await?;
         }
         if let (Some(issuer), Some(resource)) = (&self.issuer, &self.resource) {
             access = access.tokens(ResourceServer::start(self.oauth(issuer, resource)?).await?);

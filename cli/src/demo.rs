@@ -4,8 +4,12 @@ use std::time::Duration;
 
 use mcpwire::prelude::*;
 
-pub(crate) fn server() -> Server {
-    Server::new("mcpwire-demo", env!("CARGO_PKG_VERSION")).tool(echo).tool(add).tool(sleep)
+use crate::serving::Serving;
+
+pub(crate) async fn run(serving: Serving) -> mcpwire::Result<()> {
+    let store = serving.open_store().await?;
+    let server = Server::new("mcpwire-demo", env!("CARGO_PKG_VERSION")).tool(echo).tool(add).tool(sleep);
+    serving.serve(server.store(store.clone()), &store).await
 }
 
 /// Returns the text as it was given.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
-use mcpwire::Error;
+use mcpwire::{Error, Store};
 use mcpwire_gateway::{Config, ConfigError, Gateway};
 
 use crate::serving::{Serving, host_and_port};
@@ -27,8 +27,9 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> mcpwire::Result<()> {
-    let gateway = Gateway::start(load(&arguments.config)?)?;
-    let served = serve(arguments, &gateway).await;
+    let (config, store) = (load(&arguments.config)?, arguments.serving.open_store().await?);
+    let gateway = Gateway::start(config)?;
+    let served = serve(arguments, &gateway, &store).await;
     gateway.shutdown().await;
     served
 }
@@ -37,7 +38,7 @@ fn load(path: &Path) -> Result<Config, ConfigError> {
     Ok(Config::load(path)?.with_credentials(crate::login::stored_tokens))
 }
 
-async fn serve(arguments: Arguments, gateway: &Gateway) -> mcpwire::Result<()> {
+async fn serve(arguments: Arguments, gateway: &Gateway, store: &Store) -> mcpwire::Result<()> {
     let Arguments { config, serving, admin, .. } = arguments;
     #[cfg(unix)]
     reload_at_hangup(config, gateway.clone())?;
@@ -52,11 +53,11 @@ async fn serve(arguments: Arguments, gateway: &Gateway) -> mcpwire::Result<()> {
     #[cfg(feature = "otel")]
     if arguments.otel {
         let telemetry = crate::telemetry::Telemetry::start()?;
-        let served = serving.serve(telemetry.around(gateway.clone())).await;
+        let served = serving.serve(telemetry.around(gateway.clone()), store).await;
         telemetry.finish().await;
         return served;
     }
-    serving.serve(gateway.clone()).await
+    serving.serve(gateway.clone(), store).await
 }
 
 #[cfg(unix)]

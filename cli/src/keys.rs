@@ -1,21 +1,21 @@
 //! `mcpwire keys`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use mcpwire::Error;
 use mcpwire::auth::keys::{Grant, Keys};
 use mcpwire::auth::server::Rate;
 use mcpwire::serde_json::{Value, json};
-use mcpwire::store::{KeyRecord, SqliteStore};
+use mcpwire::service::store::KeyRecord;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     action: Action,
-    /// The SQLite file that holds the keys; it is made on first use
-    #[arg(long, value_name = "PATH", global = true)]
+    /// Where the keys are kept: a SQLite file, which is made on first use, or redis://HOST:PORT
+    #[arg(long, value_name = "PLACE", global = true, env = "MCPWIRE_STORE", hide_env_values = true)]
     store: Option<PathBuf>,
 }
 
@@ -50,7 +50,8 @@ enum Action {
 
 pub(crate) async fn run(Arguments { action, store }: Arguments) -> mcpwire::Result<()> {
     // clap cannot require an option that may stand before or after the subcommand.
-    let keys = open(&store.ok_or_else(|| Error::new("say where the keys are kept, with --store PATH"))?)?;
+    let place = store.ok_or_else(|| Error::new("say where the keys are kept, with --store PATH or URL"))?;
+    let keys = Keys::new(crate::store::open(&place).await?);
     let printed = match action {
         Action::Create { name, scope, expires, rate_limit } => {
             let grant =
@@ -68,15 +69,6 @@ pub(crate) async fn run(Arguments { action, store }: Arguments) -> mcpwire::Resu
         }
     };
     Ok(writeln!(std::io::stdout(), "{printed}")?)
-}
-
-pub(crate) fn open(store: &Path) -> mcpwire::Result<Keys> {
-    if store.to_string_lossy().contains("://") {
-        return Err(Error::new("--store takes the path of a file, not a URL"));
-    }
-    // No shell expands the tilde in `--store=~/keys.db`, or in a host's config file.
-    let in_home = store.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    Ok(Keys::new(SqliteStore::open(in_home.as_deref().unwrap_or(store))?))
 }
 
 /// People separate scopes by commas, or by spaces as OAuth does.

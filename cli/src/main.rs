@@ -9,6 +9,7 @@ mod inspect;
 mod keys;
 mod login;
 mod serving;
+mod store;
 mod target;
 #[cfg(feature = "otel")]
 mod telemetry;
@@ -84,7 +85,7 @@ fn run(command: Command) -> mcpwire::Result<ExitCode> {
         match command {
             Command::Inspect(command) => command.run().await,
             Command::Completions { shell } => completions(shell),
-            Command::Demo(serving) => serving.serve(demo::server()).await.map(|()| ExitCode::SUCCESS),
+            Command::Demo(serving) => demo::run(serving).await.map(|()| ExitCode::SUCCESS),
             Command::Keys(arguments) => keys::run(arguments).await.map(|()| ExitCode::SUCCESS),
             Command::Login(arguments) => login::login(arguments).await.map(|()| ExitCode::SUCCESS),
             Command::Logout(arguments) => login::logout(arguments).await.map(|()| ExitCode::SUCCESS),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use mcpwire::http::{Endpoint, HttpOptions, Listener, Tls, Unguarded};
 use mcpwire::service::{Service, driver::termination};
-use mcpwire::{Error, Limits};
+use mcpwire::{Error, Limits, Store};
 
 use crate::access::AccessOptions;
 
@@ -28,18 +28,28 @@ pub(crate) struct Serving {
     /// The certificate's private key, in a PEM file
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Keep keys, rate limits and sessions in a SQLite file or at redis://HOST:PORT, where replicas share them
+    #[arg(long, value_name = "PLACE", env = "MCPWIRE_STORE", hide_env_values = true)]
+    store: Option<PathBuf>,
     #[command(flatten)]
     access: AccessOptions,
 }
 
 impl Serving {
-    pub(crate) async fn serve(self, service: impl Service) -> mcpwire::Result<()> {
+    pub(crate) async fn open_store(&self) -> mcpwire::Result<Store> {
+        match &self.store {
+            Some(place) => crate::store::open(place).await,
+            None => Ok(Store::memory()),
+        }
+    }
+
+    pub(crate) async fn serve(self, service: impl Service, store: &Store) -> mcpwire::Result<()> {
         let (limits, shutdown) = (Limits::default(), termination()?);
         let Some(address) = &self.http else {
             return Ok(mcpwire::stdio::serve_stdio(service, limits, shutdown).await?);
         };
         raise_descriptor_limit();
-        let endpoint = Endpoint::new(service, limits, self.http_options().await?);
+        let endpoint = Endpoint::new(service, limits, self.http_options(store).await?);
         let listener =
             Listener::bind(host_and_port(address), endpoint).await.map_err(|error| match error.kind() {
                 std::io::ErrorKind::InvalidInput => {
@@ -60,12 +70,12 @@ impl Serving {
         !self.allow_anonymous && self.allow_host.is_empty() && self.access.is_open()
     }
 
-    async fn http_options(&self) -> mcpwire::Result<HttpOptions> {
+    async fn http_options(&self, store: &Store) -> mcpwire::Result<HttpOptions> {
         let mut options = HttpOptions::default();
         if let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) {
             options = options.tls(Tls::from_pem_files(chain, key)?);
         }
-        let options = self.access.start().await?.into_iter().fold(options, HttpOptions::authenticate);
+        let options = self.access.start(store).await?.into_iter().fold(options, HttpOptions::authenticate);
         let options = if self.allow_anonymous { options.allow_anonymous() } else { options };
         let options = self.allow_origin.iter().fold(options, |options, origin| options.allow_origin(origin));
         Ok(self.allow_host.iter().fold(options, |options, host| options.allow_host(host)))

@@ -87,7 +87,7 @@ fn a_mistake_is_named() {
         ("keys create a --store k.db --rate-limit 10", "such as 10/s"),
         ("demo --auth keys --store k.db", "--http"),
         ("demo --http 0 --auth keys", "--store"),
-        ("demo --http 0 --store k.db", "--auth"),
+        ("keys list --store postgres://ada:secret@localhost", "redis://HOST:PORT"),
         ("demo --http 0 --auth oauth", "--issuer"),
         ("demo --http 0 --auth keys,oauth --store k.db", "--issuer"),
         ("demo --http 0 --tls-cert none.pem --tls-key none.pem", "none.pem"),

@@ -35,6 +35,7 @@ pub use client::{Client, ClientError};
 pub use error::{Error, Result};
 pub use mcpwire_core::protocol::{Capability, ErrorCode, LogLevel, Method, Revision, RpcError};
 pub use mcpwire_macros::{prompt, resource, tool};
+pub use mcpwire_service::store::Store;
 pub use mcpwire_service::{Limits, Principal};
 pub use schema::Schema;
 pub use server::{

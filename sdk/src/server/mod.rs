@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpwire_service::driver::termination;
+use mcpwire_service::store::Store;
 use mcpwire_service::{Call, Limits, Request, Sealer, Service};
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -49,6 +50,7 @@ struct Setup {
     middleware: Vec<Arc<Middleware>>,
     lists: catalog::ListSettings,
     sealer: Sealer,
+    store: Store,
     blocking: Arc<blocking::Pool>,
     limits: Limits,
     #[cfg(feature = "http")]
@@ -74,6 +76,7 @@ impl Server {
             middleware: Vec::new(),
             lists: catalog::ListSettings::default(),
             sealer: Sealer::default(),
+            store: Store::memory(),
             blocking: Arc::new(blocking::Pool::new(64)),
             limits: Limits::default(),
             #[cfg(feature = "http")]
@@ -161,8 +164,17 @@ impl Server {
         self.set_lists(|lists| lists.caching = output::Caching { ttl, scope })
     }
 
+    /// Keeps jobs and legacy HTTP sessions in `store`, and seals with its key. The servers that have one
+    /// store and one name are replicas: each serves any request, and tells the others' subscribers of its
+    /// changes. Default: this process's memory.
+    #[must_use]
+    pub fn store(self, store: Store) -> Self {
+        let store = store.scoped(&self.0.info.name);
+        self.set(|setup| (setup.sealer, setup.store) = (store.sealer(), store))
+    }
+
     /// Sets how the state between the runs of a handler that asks for input is sealed. Default: for an
-    /// hour, with a key that only this process has.
+    /// hour, with the key of the [store](Server::store).
     #[must_use]
     pub fn sealer(self, sealer: Sealer) -> Self {
         self.set(|setup| setup.sealer = sealer)

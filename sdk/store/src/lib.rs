@@ -1,8 +1,26 @@
-//! State that outlives an mcpwire process: the [`Store`] in a SQLite file.
+//! State that outlives an mcpwire process: a [`Store`] in a SQLite file, or in Valkey or Redis.
 
 #![forbid(unsafe_code)]
 
 mod sqlite;
+mod valkey;
 
-pub use mcpwire_service::store::{KeyRecord, Store, StoreError, Stored, Usage};
-pub use sqlite::SqliteStore;
+use std::path::Path;
+
+use mcpwire_service::store::Store;
+pub use mcpwire_service::store::StoreError;
+pub use sqlite::Sqlite;
+pub use valkey::Valkey;
+
+/// Opens the store at `place`, which is the path of a [`Sqlite`] file or the URL of a [`Valkey`] or Redis server.
+pub async fn open(place: impl AsRef<Path>) -> Result<Store, StoreError> {
+    let place = place.as_ref();
+    match place.to_str().filter(|place| place.contains("://")) {
+        Some(url) => Store::connect(Valkey::open(url).await?).await,
+        None => Store::connect(Sqlite::open(place)?).await,
+    }
+}
+
+fn unusable(place: impl ToString, reason: impl ToString) -> StoreError {
+    StoreError::Unusable { place: place.to_string(), reason: reason.to_string() }
+}

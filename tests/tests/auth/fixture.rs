@@ -11,7 +11,6 @@ use mcpwire::http::call::{Fetched, Fetcher};
 use mcpwire::http::{Endpoint, HttpOptions, Listener};
 use mcpwire::prelude::*;
 use mcpwire::service::{Authenticate, Service};
-use mcpwire::store::SqliteStore;
 use mcpwire_tests::messages::{call, headers_for, initialize, modern, text};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -57,9 +56,9 @@ pub(crate) struct Vault {
 }
 
 impl Vault {
-    pub(crate) fn new() -> Self {
+    pub(crate) async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { keys: Keys::new(SqliteStore::open(folder.path().join("keys.db")).unwrap()), folder }
+        Self { keys: Keys::new(mcpwire::store::open(folder.path().join("keys.db")).await.unwrap()), folder }
     }
 
     pub(crate) async fn key(&self, name: &str, scopes: &[&str]) -> String {
@@ -73,7 +72,7 @@ impl Vault {
 
     /// With connections of its own, as another process would have.
     pub(crate) async fn access(&self) -> Access {
-        let store = SqliteStore::open(self.folder.path().join("keys.db")).unwrap();
+        let store = mcpwire::store::open(self.folder.path().join("keys.db")).await.unwrap();
         Access::default().keys(Keys::new(store)).await.unwrap()
     }
 }

@@ -13,7 +13,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 #[tokio::test]
 async fn a_new_or_revoked_key_counts_within_a_second() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let client = Client::of(vault.access().await).await;
     let key = vault.key("ada", &[]).await;
     sleep(SECOND).await;
@@ -33,7 +33,7 @@ async fn a_new_or_revoked_key_counts_within_a_second() {
 
 #[tokio::test]
 async fn expiry_ends_what_is_open() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let key = vault
         .granted("brief", Grant { expires: Some(SystemTime::now() + 3 * SECOND), ..Grant::default() })
         .await;
@@ -44,7 +44,7 @@ async fn expiry_ends_what_is_open() {
 
 #[tokio::test]
 async fn a_key_made_again_under_its_name_is_another_principal() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let first = vault.key("ada", &[]).await;
     let session = Client::of(vault.access().await).await.with(&first).in_session().await;
     assert!(matches!(vault.keys.create("ada", Grant::default()).await, Err(KeyError::NameTaken(_))));
@@ -55,7 +55,7 @@ async fn a_key_made_again_under_its_name_is_another_principal() {
 
 #[tokio::test]
 async fn a_rate_limit_is_per_key_and_says_when_to_come_back() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let own = vault.granted("own", Grant { rate: "3 per hour".parse().ok(), ..Grant::default() }).await;
     let (one, two) = (vault.key("one", &[]).await, vault.key("two", &[]).await);
     let client = Client::of(vault.access().await.rate_limit("1/h".parse().unwrap())).await;
@@ -73,7 +73,7 @@ async fn a_rate_limit_is_per_key_and_says_when_to_come_back() {
 
 #[tokio::test]
 async fn uses_are_saved_in_the_background_and_at_shutdown() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let key = vault.key("ada", &[]).await;
     let endpoint = server().http(HttpOptions::default().authenticate(vault.access().await)).into_endpoint();
     let listener = Listener::bind("127.0.0.1:0", endpoint.unwrap()).await.unwrap();
@@ -94,7 +94,7 @@ async fn uses_are_saved_in_the_background_and_at_shutdown() {
 #[cfg(unix)]
 #[tokio::test]
 async fn a_store_that_is_gone_lets_nobody_in_until_it_is_back() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let key = vault.key("ada", &[]).await;
     let client = Client::of(vault.access().await).await.with(&key);
     let open = client.open_everything().await;
@@ -109,7 +109,7 @@ async fn a_store_that_is_gone_lets_nobody_in_until_it_is_back() {
 
 #[tokio::test]
 async fn a_key_is_decided_without_waiting() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let key = vault.key("ada", &[]).await;
     let access = vault.access().await;
     assert!(matches!(access.authenticate(&key), Authentication::Ready(Ok(_))));

@@ -10,7 +10,7 @@ use crate::fixture::{Client, Vault, assert_ended, log, server};
 
 #[tokio::test]
 async fn sessions_and_request_state_are_of_no_use_to_another_key() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let (ada, bob) = (vault.key("ada", &[]).await, vault.key("bob", &[]).await);
     let client = Client::of(vault.access().await).await.with(&ada);
     let session = client.in_session().await;
@@ -29,7 +29,7 @@ async fn sessions_and_request_state_are_of_no_use_to_another_key() {
 
 #[tokio::test]
 async fn the_gateway_keeps_lists_apart_and_ends_a_revoked_keys_calls() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let (admin, guest) = (vault.key("admin", &["admin"]).await, vault.key("guest", &[]).await);
     let policy = json!({"deny": [{"tools": "*purge", "withoutScope": "admin"}]});
     let config =
@@ -59,7 +59,7 @@ async fn the_user_of_a_stream_has_every_scope_and_an_anonymous_http_caller_none(
 
 #[tokio::test]
 async fn each_call_leaves_one_audit_event_without_its_arguments() {
-    let vault = Vault::new();
+    let vault = Vault::new().await;
     let key = vault.key("audited", &[]).await;
     let client = Client::of(vault.access().await).await.with(&key);
     client.post(&call(1, "whoami", json!({"note": "a private note"}))).await;

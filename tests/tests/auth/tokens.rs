@@ -207,7 +207,7 @@ async fn a_missing_scope_is_a_403_that_names_all_that_are_needed_in_both_eras() 
 
 #[tokio::test]
 async fn keys_and_tokens_share_an_endpoint_and_a_user_has_one_allowance() {
-    let (issuer, vault) = (Issuer::start().await, Vault::new());
+    let (issuer, vault) = (Issuer::start().await, Vault::new().await);
     let key = vault.key("ada", &[]).await;
     let access: Access = vault.access().await.tokens(issuer.resource_server(RARELY).await);
     let client = Client::of(access.rate_limit("2/h".parse().unwrap())).await;
@@ -220,7 +220,7 @@ async fn keys_and_tokens_share_an_endpoint_and_a_user_has_one_allowance() {
 
 #[tokio::test]
 async fn no_secret_is_in_a_log_an_error_or_debug_output() {
-    let (issuer, vault) = (Issuer::start().await, Vault::new());
+    let (issuer, vault) = (Issuer::start().await, Vault::new().await);
     let secret = vault.keys.create("quiet", Default::default()).await.unwrap();
     issuer.opaque("opaque-and-private", json!({}));
     let (jwt, expired) = (issuer.jwt(json!({})), issuer.jwt(json!({"exp": 1})));

@@ -1,6 +1,7 @@
 //! State that travels through a client and must come back unread and unchanged.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64_simd::URL_SAFE_NO_PAD;
@@ -17,12 +18,18 @@ use crate::Request;
 pub struct Sealer {
     cipher: XChaCha20Poly1305,
     lifetime: Duration,
+    /// Keeps apart the services that have their key from one store.
+    scope: Arc<str>,
 }
 
 impl Sealer {
     /// A sealer with a given key, so that other processes with that key can open its state.
     pub fn new(key: [u8; 32]) -> Self {
-        Self { cipher: XChaCha20Poly1305::new(&key.into()), lifetime: Duration::from_secs(3600) }
+        Self::scoped(key, Arc::default())
+    }
+
+    pub(crate) fn scoped(key: [u8; 32], scope: Arc<str>) -> Self {
+        Self { cipher: XChaCha20Poly1305::new(&key.into()), lifetime: Duration::from_secs(3600), scope }
     }
 
     /// Sets how long state stays valid. Default: 1 h.
@@ -36,7 +43,8 @@ impl Sealer {
         let nonce: [u8; NONCE] = unguessable();
         let expiry = now_ms().saturating_add(self.lifetime.as_millis().try_into().unwrap_or(u64::MAX));
         let plain = [&expiry.to_be_bytes(), state].concat();
-        let sealed = self.cipher.encrypt(&nonce.into(), Payload { msg: &plain, aad: &binding(request) });
+        let sealed =
+            self.cipher.encrypt(&nonce.into(), Payload { msg: &plain, aad: &binding(&self.scope, request) });
         let sealed = sealed.map_err(|_| RpcError::internal("The request state is too large to seal"))?;
         Ok(URL_SAFE_NO_PAD.encode_to_string([&nonce[..], &sealed].concat()))
     }
@@ -56,7 +64,7 @@ impl Sealer {
     fn decrypt(&self, request: &Request, sealed: Json<'_>) -> Option<Vec<u8>> {
         let sealed = URL_SAFE_NO_PAD.decode_to_vec(&*sealed.text()?.decode()).ok()?;
         let (nonce, msg) = sealed.split_first_chunk::<NONCE>()?;
-        self.cipher.decrypt(&XNonce::from(*nonce), Payload { msg, aad: &binding(request) }).ok()
+        self.cipher.decrypt(&XNonce::from(*nonce), Payload { msg, aad: &binding(&self.scope, request) }).ok()
     }
 }
 
@@ -84,8 +92,9 @@ pub fn unguessable<const N: usize>() -> [u8; N] {
     bytes
 }
 
-fn binding(request: &Request) -> Vec<u8> {
+fn binding(scope: &str, request: &Request) -> Vec<u8> {
     let (view, mut out) = (request.view(), Vec::new());
+    field(&mut out, b'o', scope);
     match request.principal() {
         Some(principal) => field(&mut out, b'p', principal.id()),
         None => out.push(b'-'),

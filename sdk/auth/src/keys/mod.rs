@@ -3,7 +3,6 @@
 pub(crate) mod table;
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use mcpwire_service::store::{KeyRecord, Store, StoreError, Usage};
@@ -12,7 +11,7 @@ use ring::digest::{SHA256, digest};
 
 /// The API keys in a store. A clone is cheap.
 #[derive(Clone)]
-pub struct Keys(Arc<dyn Store>);
+pub struct Keys(pub(crate) Store);
 
 /// What a new key may do. The default has no scopes, no expiry and the server's rate limit.
 #[derive(Clone, Debug, Default)]
@@ -54,8 +53,8 @@ pub enum KeyError {
 
 impl Keys {
     /// The keys in `store`.
-    pub fn new(store: impl Store) -> Self {
-        Self(Arc::new(store))
+    pub fn new(store: Store) -> Self {
+        Self(store)
     }
 
     /// Makes a key. Only its hash and its prefix are stored.
@@ -81,17 +80,22 @@ impl Keys {
             revoked: None,
             usage: Usage::default(),
         };
-        self.0.add_key(record).await?.then_some(Secret(key)).ok_or_else(|| KeyError::NameTaken(name.into()))
+        self.0
+            .backend()
+            .add_key(record)
+            .await?
+            .then_some(Secret(key))
+            .ok_or_else(|| KeyError::NameTaken(name.into()))
     }
 
     /// All keys, revoked ones too, the oldest first. A running server's counts arrive within a second.
     pub async fn list(&self) -> Result<Vec<KeyRecord>, KeyError> {
-        Ok(self.0.keys().await?)
+        Ok(self.0.backend().keys().await?)
     }
 
     /// Revokes a key. Within a second, running servers refuse it and end its calls and streams.
     pub async fn revoke(&self, name: &str) -> Result<(), KeyError> {
-        let revoked = self.0.revoke_key(checked(name)?, SystemTime::now()).await?;
+        let revoked = self.0.backend().revoke_key(checked(name)?, SystemTime::now()).await?;
         revoked.then_some(()).ok_or_else(|| KeyError::Unknown(name.into()))
     }
 }

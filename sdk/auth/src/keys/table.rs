@@ -96,7 +96,7 @@ impl Table {
             has_key
         });
         if !uses.is_empty()
-            && let Err(error) = self.keys.0.count_uses(uses.clone(), SystemTime::now()).await
+            && let Err(error) = self.keys.0.backend().count_uses(uses.clone(), SystemTime::now()).await
         {
             tracing::warn!(%error, "cannot save the keys' counters");
             for (prefix, count) in uses {
@@ -107,10 +107,10 @@ impl Table {
 
     async fn refresh(&self) -> Result<(), StoreError> {
         let (old, confirmed) = (self.snapshot.load_full(), Instant::now());
-        let version = Some(self.keys.0.keys_version().await?);
+        let version = Some(self.keys.0.backend().keys_version().await?);
         let mut by_prefix = old.by_prefix.clone();
         if version != old.version {
-            let valid = self.keys.0.keys().await?.into_iter().filter(|key| key.revoked.is_none());
+            let valid = self.keys.0.backend().keys().await?.into_iter().filter(|key| key.revoked.is_none());
             let entry = |key: KeyRecord| {
                 (
                     key.prefix.clone(),

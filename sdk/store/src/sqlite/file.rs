@@ -8,10 +8,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use mcpwire_service::store::StoreError;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use crate::StoreError;
+use crate::unusable;
 
 #[derive(Debug)]
 pub(super) struct File {
@@ -29,7 +30,7 @@ impl File {
             let identity = identity(&create_private(&path)?);
             Ok(Self { path, identity })
         });
-        made.map_err(|error| unusable(path, error))
+        made.map_err(|error| unusable(path.display(), error))
     }
 
     /// Connects, and brings an empty file or an older format up to date.
@@ -68,7 +69,7 @@ impl File {
     }
 
     pub(super) fn unusable(&self, reason: impl Display) -> StoreError {
-        unusable(&self.path, reason)
+        unusable(self.path.display(), reason)
     }
 
     /// 0 for an empty file.
@@ -135,11 +136,7 @@ fn identity(_: &Metadata) -> Identity {
     None
 }
 
-fn unusable(path: &Path, reason: impl Display) -> StoreError {
-    StoreError::Unusable { place: path.display().to_string(), reason: reason.to_string() }
-}
-
 /// What leads to each format from the one before it.
-const FORMATS: [&str; 1] = [include_str!("format-1.sql")];
+const FORMATS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 const APPLICATION: i32 = i32::from_be_bytes(*b"mcpw");
 const PATIENCE: Duration = Duration::from_secs(5);

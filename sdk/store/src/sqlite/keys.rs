@@ -1,11 +1,10 @@
 //! The table of API keys.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
+use mcpwire_service::store::{KeyRecord, Usage, from_millis, millis};
 use rusqlite::types::Type;
 use rusqlite::{Connection, Error, Result, Row, TransactionBehavior, params};
-
-use crate::{KeyRecord, Usage};
 
 pub(super) fn add(connection: &Connection, key: &KeyRecord) -> Result<bool> {
     let added = connection.execute(
@@ -61,7 +60,7 @@ pub(super) fn count_uses(connection: &mut Connection, uses: &[(String, u64)], at
 }
 
 fn record(row: &Row<'_>) -> Result<KeyRecord> {
-    let moment = |column| row.get::<_, Option<i64>>(column).map(|millis| millis.map(time));
+    let moment = |column| row.get::<_, Option<i64>>(column).map(|millis| millis.map(from_millis));
     let count = |column| row.get(column).map(i64::cast_unsigned);
     let rate = row.get::<_, Option<String>>("rate")?.map(|rate| rate.parse()).transpose();
     Ok(KeyRecord {
@@ -70,7 +69,7 @@ fn record(row: &Row<'_>) -> Result<KeyRecord> {
         hash: row.get("hash")?,
         scopes: row.get::<_, String>("scopes")?.split_whitespace().map(str::to_owned).collect(),
         rate: rate.map_err(|error| Error::FromSqlConversionFailure(4, Type::Text, Box::new(error)))?,
-        created: time(row.get("created")?),
+        created: from_millis(row.get("created")?),
         expires: moment("expires")?,
         revoked: moment("revoked")?,
         usage: Usage {
@@ -79,12 +78,4 @@ fn record(row: &Row<'_>) -> Result<KeyRecord> {
             last: moment("last_use")?,
         },
     })
-}
-
-fn millis(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(i64::MAX)
-}
-
-fn time(millis: i64) -> SystemTime {
-    UNIX_EPOCH + Duration::from_millis(millis.try_into().unwrap_or(0))
 }

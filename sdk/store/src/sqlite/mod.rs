@@ -1,28 +1,31 @@
 //! The store in a SQLite file.
 
+mod bus;
 mod file;
 mod keys;
+mod records;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use bytes::Bytes;
+use mcpwire_service::store::{Backend, Change, Feed, KeyRecord, Record, StoreError, Stored};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use crate::{KeyRecord, Store, StoreError, Stored};
 use file::File;
 
-/// A [`Store`] in one file, which the processes of one machine may share. A clone is cheap.
+/// A [`Backend`] in one file, which the processes of one machine may share. A clone is cheap.
 #[derive(Clone, Debug)]
-pub struct SqliteStore {
+pub struct Sqlite {
     file: Arc<File>,
     /// Apart from the writer, so that reading never waits behind another process's write.
     reader: Arc<Mutex<Connection>>,
     writer: Arc<Mutex<Connection>>,
 }
 
-impl SqliteStore {
+impl Sqlite {
     /// Opens the store at `path`, and makes it and its folder if need be. Only its owner can read it.
     ///
     /// A file that is something else, or has a newer format, is refused and left as it is. This blocks.
@@ -49,7 +52,23 @@ impl SqliteStore {
     }
 }
 
-impl Store for SqliteStore {
+impl Backend for Sqlite {
+    fn read(&self, keys: Vec<String>) -> Stored<'_, Vec<Option<Record>>> {
+        self.run(&self.reader, move |connection| records::read(connection, &keys))
+    }
+
+    fn commit(&self, changes: Vec<Change>) -> Stored<'_, bool> {
+        self.run(&self.writer, move |connection| records::commit(connection, &changes))
+    }
+
+    fn publish(&self, messages: Vec<Bytes>) -> Stored<'_, ()> {
+        self.run(&self.writer, move |connection| bus::publish(connection, &messages))
+    }
+
+    fn subscribe(&self) -> Stored<'_, Box<dyn Feed>> {
+        bus::Messages::from_now(self)
+    }
+
     fn add_key(&self, key: KeyRecord) -> Stored<'_, bool> {
         self.run(&self.writer, move |connection| keys::add(connection, &key))
     }
