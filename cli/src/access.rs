@@ -57,7 +57,7 @@ impl AccessOptions {
         if self.issuer.is_some() && !self.auth.contains(&Kind::Oauth) {
             return Err(Error::new("--issuer needs --auth oauth, or --auth keys,oauth"));
         }
-        let mut access = self.rate_limit.into_iter().fold(Access::default(), Access::rate_limit);
+        let mut access = self.rate_limit.into_iter().fold(Access::default().store(store), Access::rate_limit);
         if self.auth.contains(&Kind::Keys) {
             access = access.keys(Keys::new(store.clone())).await?;
         }

@@ -6,10 +6,12 @@ use mcpwire::prelude::*;
 
 use crate::serving::Serving;
 
+const NAME: &str = "mcpwire-demo";
+
 pub(crate) async fn run(serving: Serving) -> mcpwire::Result<()> {
     let store = serving.open_store().await?;
-    let server = Server::new("mcpwire-demo", env!("CARGO_PKG_VERSION")).tool(echo).tool(add).tool(sleep);
-    serving.serve(server.store(store.clone()), &store).await
+    let server = Server::new(NAME, env!("CARGO_PKG_VERSION")).tool(echo).tool(add).tool(sleep);
+    serving.serve(NAME, server.store(store.clone()), &store).await
 }
 
 /// Returns the text as it was given.

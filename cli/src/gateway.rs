@@ -10,6 +10,8 @@ use mcpwire_gateway::{Config, ConfigError, Gateway};
 
 use crate::serving::{Serving, host_and_port};
 
+const NAME: &str = "mcpwire-gateway";
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
     /// The file that lists the servers, as Claude, Cursor or VS Code write it; SIGHUP reads it again
@@ -28,7 +30,7 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments) -> mcpwire::Result<()> {
     let (config, store) = (load(&arguments.config)?, arguments.serving.open_store().await?);
-    let gateway = Gateway::start(config)?;
+    let gateway = Gateway::start(config)?.store(store.clone());
     let served = serve(arguments, &gateway, &store).await;
     gateway.shutdown().await;
     served
@@ -53,11 +55,11 @@ async fn serve(arguments: Arguments, gateway: &Gateway, store: &Store) -> mcpwir
     #[cfg(feature = "otel")]
     if arguments.otel {
         let telemetry = crate::telemetry::Telemetry::start()?;
-        let served = serving.serve(telemetry.around(gateway.clone()), store).await;
+        let served = serving.serve(NAME, telemetry.around(gateway.clone()), store).await;
         telemetry.finish().await;
         return served;
     }
-    serving.serve(gateway.clone(), store).await
+    serving.serve(NAME, gateway.clone(), store).await
 }
 
 #[cfg(unix)]

@@ -43,13 +43,13 @@ impl Serving {
         }
     }
 
-    pub(crate) async fn serve(self, service: impl Service, store: &Store) -> mcpwire::Result<()> {
+    pub(crate) async fn serve(self, name: &str, service: impl Service, store: &Store) -> mcpwire::Result<()> {
         let (limits, shutdown) = (Limits::default(), termination()?);
         let Some(address) = &self.http else {
             return Ok(mcpwire::stdio::serve_stdio(service, limits, shutdown).await?);
         };
         raise_descriptor_limit();
-        let endpoint = Endpoint::new(service, limits, self.http_options(store).await?);
+        let endpoint = Endpoint::new(service, limits, self.http_options(name, store).await?);
         let listener =
             Listener::bind(host_and_port(address), endpoint).await.map_err(|error| match error.kind() {
                 std::io::ErrorKind::InvalidInput => {
@@ -70,8 +70,8 @@ impl Serving {
         !self.allow_anonymous && self.allow_host.is_empty() && self.access.is_open()
     }
 
-    async fn http_options(&self, store: &Store) -> mcpwire::Result<HttpOptions> {
-        let mut options = HttpOptions::default();
+    async fn http_options(&self, name: &str, store: &Store) -> mcpwire::Result<HttpOptions> {
+        let mut options = HttpOptions::default().store(store.scoped(name));
         if let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) {
             options = options.tls(Tls::from_pem_files(chain, key)?);
         }

@@ -25,6 +25,7 @@ mod metrics;
 mod names;
 mod policy;
 mod relay;
+mod replicas;
 mod setup;
 mod upstreams;
 mod view;
@@ -33,10 +34,11 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use mcpwire::service::{Call, Request, Sealer, Service};
-use mcpwire::{Method, RpcError};
+use mcpwire::{Method, RpcError, Store};
 use parking_lot::Mutex;
 
 pub use config::{Config, ConfigError, Target};
+use replicas::Replicas;
 use setup::Setup;
 use upstreams::{Kind, Tasks};
 use view::Views;
@@ -47,6 +49,7 @@ pub struct Gateway {
     inner: Arc<Inner>,
     hook: Option<Arc<Hook>>,
     sealer: Arc<Sealer>,
+    replicas: Option<Arc<Replicas>>,
 }
 
 type Hook = dyn Fn(&Request) -> Decision + Send + Sync;
@@ -79,7 +82,7 @@ impl Gateway {
         let setup = Arc::new(Setup::new(config, None, &tasks, &metrics)?);
         let views = Views::start(setup.settings.idle, &tasks);
         let inner = Inner { setup: ArcSwap::new(setup), views, metrics, tasks, reloading: Mutex::new(()) };
-        Ok(Self { inner: Arc::new(inner), hook: None, sealer: Arc::default() })
+        Ok(Self { inner: Arc::new(inner), hook: None, sealer: Arc::default(), replicas: None })
     }
 
     /// Has `hook` look at every request first. It runs where the request was read, and must not block.
@@ -88,11 +91,22 @@ impl Gateway {
         Self { hook: Some(Arc::new(hook)), ..self }
     }
 
-    /// Sets how approvals and upstreams' request state are sealed. Default: for an hour, with a key that
-    /// only this process has.
+    /// Sets how approvals and upstreams' request state are sealed. Default: for an hour, with the key of
+    /// the [store](Gateway::store), or else one that only this process has.
     #[must_use]
     pub fn sealer(self, sealer: Sealer) -> Self {
-        Self { sealer: Arc::new(sealer), ..self }
+        let store = self.replicas.as_ref().map(|replicas| replicas.store.clone());
+        self.sealing_with(sealer, store)
+    }
+
+    /// Makes this a replica of the other gateways that have `store`. Each opens what another has sealed, and
+    /// passes a retry to the one that has its parked call or child process. Default: it stands alone.
+    ///
+    /// Legacy sessions are the endpoint's: give the store to its `HttpOptions` as well.
+    #[must_use]
+    pub fn store(self, store: Store) -> Self {
+        let store = store.scoped("mcpwire-gateway");
+        self.sealing_with(store.sealer(), Some(store).filter(Store::is_shared))
     }
 
     /// Starts every server for the local user now, so that the first call finds them running.
@@ -131,6 +145,35 @@ impl Gateway {
         self.inner.tasks.stop().await;
     }
 
+    fn sealing_with(self, sealer: Sealer, store: Option<Store>) -> Self {
+        let sealer = Arc::new(sealer);
+        // The replica that a request came to has run the hook.
+        let home = Self { inner: self.inner.clone(), hook: None, sealer: sealer.clone(), replicas: None };
+        let serve = move |request: &Request, rerouted: Option<String>| {
+            home.serve(request, rerouted.map_or(Decision::Allow, Decision::Reroute))
+        };
+        let replicas = store.map(|store| Replicas::join(store, self.inner.setup.load().replica, serve));
+        Self { sealer, replicas, ..self }
+    }
+
+    /// Passes `request` on if what it needs is with another replica, whose id `home` gives.
+    #[inline]
+    fn pass_on(
+        &self,
+        request: &Request,
+        decision: &Decision,
+        home: impl FnOnce() -> Option<u64>,
+    ) -> Option<Call> {
+        let replicas = self.replicas.as_ref()?;
+        let rerouted = match decision {
+            Decision::Allow => None,
+            Decision::Reroute(name) => Some(name.as_str()),
+            Decision::Refuse(_) => return None,
+        };
+        let home = home().filter(|&home| home != self.inner.setup.load().replica)?;
+        Some(replicas.forward(home, request, rerouted))
+    }
+
     #[inline]
     fn view(&self, request: &Request) -> Arc<view::View> {
         self.inner.views.of(request, &self.inner.setup)
@@ -139,7 +182,13 @@ impl Gateway {
 
 impl Service for Gateway {
     fn call(&self, request: &Request) -> Call {
-        let decision = self.hook.as_ref().map_or(Decision::Allow, |hook| hook(request));
+        self.serve(request, self.hook.as_ref().map_or(Decision::Allow, |hook| hook(request)))
+    }
+}
+
+impl Gateway {
+    #[inline]
+    fn serve(&self, request: &Request, decision: Decision) -> Call {
         match (request.method(), decision) {
             (Some(method), decision) if method.has_subject() => relay::relay(self, request, decision),
             (_, Decision::Refuse(error)) => error.into(),

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 
+use mcpwire::service::unguessable;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -13,6 +14,8 @@ use crate::upstreams::{Instance, Source, Tasks};
 use crate::view::{Catalogue, Offers};
 
 pub(crate) struct Setup {
+    /// Tells this gateway from its replicas. It stays the same across reloads.
+    pub(crate) replica: u64,
     pub(crate) settings: Settings,
     pub(crate) members: Vec<Arc<Member>>,
     pub(crate) audit: Option<AuditLog>,
@@ -74,6 +77,7 @@ impl Setup {
         let members = servers.into_iter().map(member).collect();
         let unrouted = metrics.of("");
         Ok(Self {
+            replica: before.map_or_else(|| u64::from_ne_bytes(unguessable()) | 1, |before| before.replica),
             settings,
             members,
             audit,

@@ -3,6 +3,7 @@
 pub mod browser;
 pub mod messages;
 pub mod peer;
+pub mod places;
 
 /// Compiles and runs the code in the README and the manual.
 #[cfg(doctest)]
@@ -22,6 +23,7 @@ mod manual {
         Deployment = "docs/deployment.md",
         Gateway = "docs/gateway.md",
         Limits = "docs/limits.md",
+        Replicas = "docs/replicas.md",
         Servers = "docs/servers.md",
         SigningIn = "docs/signing-in.md",
     }

@@ -1,8 +1,8 @@
 //! The gateway's own `requestState`: a user's approval, and the server's state inside it.
 //!
 //! A server sees the gateway as its one client, so its state is not bound to any of the gateway's callers.
-//! The gateway therefore seals it once more. The sealed text is one of the tags below, then the server's
-//! state as JSON if there is any.
+//! The gateway therefore seals it once more. The sealed text is one of the tags below, the id of the replica
+//! that must get the retry (0 for any), and then the server's state as JSON if there is any.
 
 use mcpwire::service::{Encoded, Outcome, Reply, Request, Sealer};
 use mcpwire::wire::Json;
@@ -26,13 +26,13 @@ pub(super) fn clear(
     sealer: &Sealer,
 ) -> Result<Clearance, Stop> {
     let state = sealer.open(request).map_err(refused)?;
-    let (approved, rewritten) = match state.as_deref().and_then(<[u8]>::split_first) {
-        Some((&ASKED, _)) => match answer(request) {
+    let (approved, rewritten) = match state.as_deref().and_then(parts) {
+        Some((ASKED, ..)) => match answer(request) {
             Some(true) => (true, request.with_params(&["requestState", "inputResponses"], |_| {})),
             Some(false) => return Err(denied(format!("The user did not approve this call of {tool}"))),
             None => return Err(ask(request, tool, sealer)),
         },
-        Some((&tag, inner)) if tag == APPROVED || verdict != Verdict::Ask => {
+        Some((tag, _, inner)) if tag == APPROVED || verdict != Verdict::Ask => {
             let restore = request.with_params(&["requestState"], |params| {
                 if !inner.is_empty() {
                     params.raw("requestState", inner);
@@ -47,13 +47,33 @@ pub(super) fn clear(
 }
 
 /// A server's "input required", with its state sealed for the caller of `request`.
-pub(super) fn reseal(request: &Request, reply: &Reply, approved: bool, sealer: &Sealer) -> Outcome {
+pub(super) fn reseal(
+    request: &Request,
+    reply: &Reply,
+    approved: bool,
+    home: Option<u64>,
+    sealer: &Sealer,
+) -> Outcome {
     let result = reply.result().json()?;
     let inner = result.get("requestState").map_or(&[][..], Json::as_bytes);
-    let sealed = sealer.seal(request, &[&[if approved { APPROVED } else { RELAYED }], inner].concat())?;
+    let sealed = sealer.seal(request, &state(if approved { APPROVED } else { RELAYED }, home, inner))?;
     Ok(Reply::new(Encoded::object(|object| {
         _ = object.copy_except(result, &["requestState"]).string("requestState", &sealed)
     })))
+}
+
+/// The replica that must get `request`, if it is a retry that not all can serve.
+pub(super) fn home(request: &Request, sealer: &Sealer) -> Option<u64> {
+    parts(&sealer.open(request).ok()??)?.1
+}
+
+fn state(tag: u8, home: Option<u64>, inner: &[u8]) -> Vec<u8> {
+    [&[tag][..], &home.unwrap_or(0).to_be_bytes(), inner].concat()
+}
+
+fn parts(state: &[u8]) -> Option<(u8, Option<u64>, &[u8])> {
+    let ([tag, home @ ..], inner) = state.split_first_chunk::<9>()?;
+    Some((*tag, Some(u64::from_be_bytes(*home)).filter(|&home| home != 0), inner))
 }
 
 fn ask(request: &Request, tool: &str, sealer: &Sealer) -> Stop {
@@ -74,7 +94,7 @@ fn ask(request: &Request, tool: &str, sealer: &Sealer) -> Stop {
                 .raw("requestedSchema", FORM.as_bytes());
         }))
     };
-    let outcome: Result<_, RpcError> = sealer.seal(request, &[ASKED]).map(asking);
+    let outcome: Result<_, RpcError> = sealer.seal(request, &state(ASKED, None, b"")).map(asking);
     Stop(Ending::Asked, outcome)
 }
 

@@ -25,6 +25,9 @@ use record::Record;
 struct Stop(Ending, Outcome);
 
 pub(crate) fn relay(gateway: &Gateway, request: &Request, decision: Decision) -> Call {
+    if let Some(call) = gateway.pass_on(request, &decision, || approval::home(request, &gateway.sealer)) {
+        return call;
+    }
     let view = gateway.view(request);
     let routes = view.routes();
     let mut record = Record::begin(&routes.setup, request);
@@ -138,11 +141,13 @@ fn splice(
     let call = upstream.relay(clearance.request.as_deref().unwrap_or(&record.request), subject, mirrors);
     let (approved, sealer) = (clearance.approved, sealer.clone());
     call.map(move |outcome| {
+        let is_legacy = upstream.revision().is_legacy();
         drop(upstream);
         let ending = outcome.as_ref().map_or(Ending::Failed, |reply| ending_of(reply.result()));
         let outcome = match ending {
             Ending::InputRequired => {
-                outcome.and_then(|reply| approval::reseal(&record.request, &reply, approved, &sealer))
+                let home = record.home(is_legacy);
+                outcome.and_then(|reply| approval::reseal(&record.request, &reply, approved, home, &sealer))
             }
             Ending::Failed => outcome.inspect_err(|error| {
                 if error.code() == ErrorCode::HEADER_MISMATCH {

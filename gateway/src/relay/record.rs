@@ -8,6 +8,7 @@ use mcpwire::service::{Call, Request};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Stop;
+use crate::config::Way;
 use crate::setup::{Member, Setup};
 use crate::upstreams::{Kind, Kinds};
 use crate::view::{Feed, Route};
@@ -80,6 +81,15 @@ impl Record {
     #[inline]
     pub(super) fn route(&mut self, route: &Route<'_>) {
         self.route = Some((route.member.clone(), route.feed.clone()));
+    }
+
+    /// This replica, if no other could go on with the call: its server runs here, or keeps a session.
+    pub(super) fn home(&self, is_legacy: bool) -> Option<u64> {
+        let is_local = self
+            .route
+            .as_ref()
+            .is_some_and(|(member, _)| !matches!(member.config.connection.way, Way::Url(_)));
+        (is_legacy || is_local).then_some(self.setup.replica)
     }
 
     /// The server expected other headers, so its tools are not what it last listed.

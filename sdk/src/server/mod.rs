@@ -170,6 +170,7 @@ impl Server {
     #[must_use]
     pub fn store(self, store: Store) -> Self {
         let store = store.scoped(&self.0.info.name);
+        self.0.registry.share(store.clone());
         self.set(|setup| (setup.sealer, setup.store) = (store.sealer(), store))
     }
 
@@ -259,7 +260,10 @@ impl Server {
 
     /// The server as a tower service, to mount in a router or give to a [`Listener`](mcpwire_http::Listener).
     pub fn into_endpoint(self) -> Result<mcpwire_http::Endpoint> {
-        let (limits, options) = (self.ready()?, self.0.http.clone());
+        let (limits, mut options) = (self.ready()?, self.0.http.clone());
+        if self.0.store.is_shared() {
+            options = options.store(self.0.store.clone());
+        }
         Ok(mcpwire_http::Endpoint::new(self, limits, options))
     }
 }

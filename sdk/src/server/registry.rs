@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use arc_swap::Guard;
 use mcpwire_core::protocol::Method;
 use mcpwire_service::Request;
+use mcpwire_service::store::Store;
 
 use super::catalog::{Catalog, Table};
 use super::definition::Entry;
@@ -16,6 +17,8 @@ use super::{PromptDef, ResourceDef, ToolDef};
 use crate::{Error, Result};
 
 /// Changes what a server offers while it serves, and tells the clients that listen. A clone is cheap.
+///
+/// The clients of other [replicas](crate::Server::store) are told too, but what is added or removed is so only here.
 #[derive(Clone)]
 pub struct ServerHandle(Arc<Registry>);
 
@@ -110,7 +113,7 @@ impl ServerHandle {
         if self.catalog(entry.shelf).contains(&entry.key) {
             return Err(Error::new(format!("{:?} is added to the server twice", entry.key)));
         }
-        self.put(entry);
+        self.shelve(entry);
         Ok(())
     }
 
@@ -146,6 +149,14 @@ impl ServerHandle {
         self.table(Shelf::Resources).depends_on_caller || self.table(Shelf::Templates).depends_on_caller
     }
 
+    /// Has the subscribers of the other replicas hear of changes too, and this one's of theirs.
+    pub(super) fn share(&self, store: Store) {
+        let registry = Arc::downgrade(&self.0);
+        self.0
+            .hub
+            .share(store, move |heard| _ = registry.upgrade().inspect(|registry| registry.hub.hear(heard)));
+    }
+
     pub(super) fn hub(&self) -> &Hub {
         &self.0.hub
     }
@@ -162,6 +173,12 @@ impl ServerHandle {
     }
 
     fn put(&self, entry: Entry) {
+        let primitive = entry.shelf.primitive();
+        self.shelve(entry);
+        self.list_changed(primitive);
+    }
+
+    fn shelve(&self, entry: Entry) {
         let shelf = entry.shelf;
         self.declare(shelf.primitive());
         if entry.handler.uses_context {
@@ -171,7 +188,6 @@ impl ServerHandle {
             self.offer(Offer::Completions);
         }
         self.catalog(shelf).insert(entry);
-        self.list_changed(shelf.primitive());
     }
 
     fn remove(&self, shelf: Shelf, key: &str) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use mcpwire_core::protocol::{Method, RpcError};
+use mcpwire_service::store::{Heard, Listening, Store};
 use mcpwire_service::{Call, Emitter, Filter, Reply, Request};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -19,9 +20,12 @@ pub(super) enum Topic {
     Resource(Arc<str>),
 }
 
-/// The subscribers of each topic, by their address.
 #[derive(Default)]
-pub(super) struct Hub(Mutex<HashMap<Topic, HashMap<usize, Arc<Subscriber>>>>);
+pub(super) struct Hub {
+    /// The subscribers of each topic, by their address.
+    topics: Mutex<HashMap<Topic, HashMap<usize, Arc<Subscriber>>>>,
+    replicas: Mutex<Option<(Store, Listening)>>,
+}
 
 struct Subscriber {
     /// Kept whole, so that a transport goes on counting the bytes that the topics were copied from.
@@ -34,8 +38,34 @@ struct Subscriber {
 }
 
 impl Hub {
+    pub(super) fn share(&self, store: Store, hear: impl Fn(Heard) + Send + Sync + 'static) {
+        let listening = store.listen(CHANGES, hear);
+        *self.replicas.lock() = Some((store, listening));
+    }
+
+    /// Between replicas, a change is the method of its notification, a space, and the URI if there is one.
     pub(super) fn publish(&self, topic: &Topic) {
-        let hub = self.0.lock();
+        if let Some((store, _)) = &*self.replicas.lock() {
+            let (method, uri) = match topic {
+                Topic::List(method) => (*method, ""),
+                Topic::Resource(uri) => (Method::ResourceUpdated, &**uri),
+            };
+            store.publish(CHANGES, format!("{} {uri}", method.name()));
+        }
+        self.notify(topic);
+    }
+
+    pub(super) fn hear(&self, heard: Heard) {
+        let topics = match heard {
+            Heard::Message(change) => Vec::from_iter(Topic::decode(&change)),
+            // Anything may have changed, and a notification only has its client look again.
+            Heard::Missed => self.topics.lock().keys().cloned().collect(),
+        };
+        topics.iter().for_each(|topic| self.notify(topic));
+    }
+
+    fn notify(&self, topic: &Topic) {
+        let hub = self.topics.lock();
         let subscribers = hub.get(topic).into_iter().flat_map(HashMap::values);
         for subscriber in subscribers.filter(|subscriber| !subscriber.lapped.load(Ordering::Relaxed)) {
             let message = match topic {
@@ -54,6 +84,16 @@ impl Hub {
     }
 }
 
+impl Topic {
+    fn decode(change: &[u8]) -> Option<Self> {
+        let (method, uri) = str::from_utf8(change).ok()?.split_once(' ')?;
+        Some(match Method::from_name(method)? {
+            Method::ResourceUpdated => Self::Resource(uri.into()),
+            list => Self::List(list),
+        })
+    }
+}
+
 impl Subscriber {
     fn id(&self) -> &[u8] {
         self.request.view().id().json().as_bytes()
@@ -69,7 +109,7 @@ struct Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut hub = self.server.hub().0.lock();
+        let mut hub = self.server.hub().topics.lock();
         for topic in &self.topics {
             let Some(subscribers) = hub.get_mut(topic) else { continue };
             subscribers.remove(&Arc::as_ptr(&self.subscriber).addr());
@@ -102,7 +142,7 @@ pub(super) fn listen(server: &ServerHandle, request: &Request) -> Result<Call, R
     let uris = filter.resources.into_iter().flatten();
     let uris = uris.filter(|uri| !guarded || server.resolve(uri, request).is_some());
     let topics: Vec<_> = filter.lists.into_iter().map(Topic::List).chain(uris.map(Topic::Resource)).collect();
-    let mut hub = server.hub().0.lock();
+    let mut hub = server.hub().topics.lock();
     for topic in &topics {
         hub.entry(topic.clone()).or_default().insert(Arc::as_ptr(&subscriber).addr(), subscriber.clone());
     }
@@ -117,3 +157,5 @@ pub(super) fn listen(server: &ServerHandle, request: &Request) -> Result<Call, R
     };
     Ok(Call::future(until_lapped).with_emitter(emitter))
 }
+
+const CHANGES: &str = "changes";

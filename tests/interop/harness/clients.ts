@@ -69,7 +69,7 @@ async function connectV2(era: Era, t: TestContext, target: Target, elicit?: Elic
   const heard = attend(t, client);
   await client.connect(
     target instanceof URL
-      ? new v2.StreamableHTTPClientTransport(target)
+      ? new v2.StreamableHTTPClientTransport(...overHttp(target))
       : new v2Stdio.StdioClientTransport({ command: target[0], args: target.slice(1) }),
   );
   assert.deepEqual([client.getProtocolEra(), client.getNegotiatedProtocolVersion()], [era, REVISIONS[era]]);
@@ -90,7 +90,7 @@ async function connectV1(t: TestContext, target: Target, elicit?: Elicit): Promi
   const heard = attend(t, client);
   const transport: Parameters<v1.Client["connect"]>[0] =
     target instanceof URL
-      ? new v1Http.StreamableHTTPClientTransport(target)
+      ? new v1Http.StreamableHTTPClientTransport(...overHttp(target))
       : new v1Stdio.StdioClientTransport({ command: target[0], args: target.slice(1) });
   // This client tells only its transport which revision was agreed.
   let revision;
@@ -108,6 +108,12 @@ async function connectV1(t: TestContext, target: Target, elicit?: Elicit): Promi
       (await client.callTool({ name, arguments: args }, undefined, options)) as v2.CallToolResult,
     watch: (uri) => client.subscribeResource({ uri }),
   };
+}
+
+/** A URL's user name is sent as the bearer token. */
+function overHttp(target: URL): [URL, { requestInit: RequestInit }] {
+  const headers: Record<string, string> = target.username ? { authorization: `Bearer ${target.username}` } : {};
+  return [new URL(target.pathname, target.origin), { requestInit: { headers } }];
 }
 
 /** Collects a client's notifications, and closes it when the test ends. */

@@ -42,11 +42,24 @@ export async function run([program, ...args]: Command, env: NodeJS.ProcessEnv = 
 }
 
 /** Starts a server that prints its loopback URL on stderr. When the test ends, SIGTERM must end it cleanly. */
-export async function serve(t: TestContext, [program, ...args]: Command): Promise<URL> {
+export async function serve(t: TestContext, command: Command): Promise<URL> {
+  return (await start(t, command)).url;
+}
+
+export interface Running {
+  url: URL;
+  /** Ends it with SIGKILL instead. */
+  kill(): Promise<unknown>;
+}
+
+/** As `serve`, for a test that may kill the server. */
+export async function start(t: TestContext, [program, ...args]: Command): Promise<Running> {
   const server = spawn(program, args, { stdio: ["ignore", "ignore", "pipe"] });
   const closed = once(server, "close");
   const log: string[] = [];
+  const kill = () => server.kill("SIGKILL") && closed;
   t.after(async () => {
+    if (server.killed) return;
     server.kill("SIGTERM");
     const deadline = setTimeout(() => server.kill("SIGKILL"), 20_000);
     const [code, signal] = await closed.finally(() => clearTimeout(deadline));
@@ -56,7 +69,7 @@ export async function serve(t: TestContext, [program, ...args]: Command): Promis
     createInterface({ input: server.stderr }).on("line", (line) => {
       log.push(line);
       const url = /http:\/\/127\.0\.0\.1:\d+\S*/.exec(line);
-      if (url) resolve(new URL(url[0]));
+      if (url) resolve({ url: new URL(url[0]), kill: async () => kill() });
     });
     closed.then(() => reject(new Error(`${program} ended before it served:\n${log.join("\n")}`)), reject);
   });

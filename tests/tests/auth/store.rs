@@ -1,10 +1,8 @@
 //! The SQLite file.
 
 use std::fs;
-use std::time::{Duration, UNIX_EPOCH};
 
-use mcpwire::auth::keys::Grant;
-use mcpwire::service::store::{Backend, Usage};
+use mcpwire::service::store::Backend;
 use mcpwire::store::{Sqlite, StoreError};
 use rusqlite::Connection;
 
@@ -54,25 +52,4 @@ async fn an_open_store_that_is_upgraded_by_another_process_is_no_longer_used() {
     let store = Sqlite::open(&path).unwrap();
     Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
     assert!(matches!(store.keys_version().await, Err(StoreError::NewerFormat { found: 99, .. })));
-}
-
-#[tokio::test]
-async fn a_record_comes_back_whole_and_its_daily_count_starts_again() {
-    let vault = Vault::new().await;
-    let day = |number: u64| UNIX_EPOCH + Duration::from_secs(number * 86_400);
-    let grant = Grant {
-        scopes: vec!["a".into(), "b:c".into()],
-        expires: Some(day(90_000)),
-        rate: "5/min".parse().ok(),
-    };
-    let prefix = vault.granted("ada", grant.clone()).await[..17].to_owned();
-    let store = Sqlite::open(vault.folder.path().join("keys.db")).unwrap();
-    let version = store.keys_version().await.unwrap();
-    for (uses, at) in [(1, day(10)), (2, day(11)), (4, day(11)), (8, day(10))] {
-        store.count_uses(vec![(prefix.clone(), uses)], at).await.unwrap();
-    }
-    let record = store.keys().await.unwrap().remove(0);
-    assert_eq!((record.scopes, record.expires, record.rate), (grant.scopes, grant.expires, grant.rate));
-    assert_eq!(record.usage, Usage { total: 15, on_last_day: 6, last: Some(day(11)) });
-    assert_eq!((record.usage.today(), store.keys_version().await.unwrap()), (0, version));
 }

@@ -10,3 +10,4 @@ mod fixtures;
 mod operation;
 mod policy;
 mod relay;
+mod replicas;

@@ -8,7 +8,7 @@ use std::time::Duration;
 /// So many requests in a second, minute, hour or day, written as `10/s`, `600/min`, `1000/h` or `5000/day`.
 ///
 /// They may all come at once, and the allowance then grows back evenly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rate {
     requests: NonZeroU32,
     unit: &'static Unit,
@@ -18,6 +18,11 @@ pub struct Rate {
 type Unit = (u64, &'static [&'static str]);
 
 impl Rate {
+    /// So many requests in a second.
+    pub const fn per_second(requests: NonZeroU32) -> Self {
+        Self { requests, unit: &UNITS[0] }
+    }
+
     /// How many requests are allowed in each period.
     pub fn requests(self) -> NonZeroU32 {
         self.requests

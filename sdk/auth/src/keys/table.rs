@@ -8,12 +8,12 @@ use arc_swap::ArcSwap;
 use constant_time_eq::constant_time_eq;
 use foldhash::HashMap;
 use mcpwire_service::store::{KeyRecord, StoreError};
-use mcpwire_service::{Denial, Principal};
+use mcpwire_service::{Denial, Principal, Rate};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{sleep, timeout};
 
 use super::{Keys, PREFIX_LENGTH, hash};
-use crate::server::limit::{OwnLimit, SharedLimit};
+use crate::server::Access;
 
 pub(crate) struct Table {
     keys: Keys,
@@ -38,7 +38,7 @@ struct Entry {
     /// The key itself once it has been seen, which spares each later request the hashing.
     seen: OnceLock<Box<str>>,
     principal: Principal,
-    limit: Option<OwnLimit>,
+    rate: Option<Rate>,
     uses: Arc<AtomicU64>,
 }
 
@@ -57,27 +57,23 @@ impl Table {
 
     /// `None` if the copy is too old to go by, although the store is not known to be failing.
     #[inline]
-    pub(crate) fn admit(&self, key: &str, usual: Option<&SharedLimit>) -> Option<Result<Principal, Denial>> {
+    pub(crate) fn admit(&self, key: &str, access: &Access) -> Option<Result<Principal, Denial>> {
         let snapshot = self.snapshot.load();
         if snapshot.failing {
             return Some(Err(Denial::Unavailable));
         }
         (snapshot.confirmed.elapsed() < TRUSTED_FOR).then(|| {
             let entry = key.get(..PREFIX_LENGTH).and_then(|prefix| snapshot.by_prefix.get(prefix));
-            entry.ok_or(Denial::InvalidToken)?.admit(key, usual)
+            entry.ok_or(Denial::InvalidToken)?.admit(key, access)
         })
     }
 
     /// Waits for a poll that is late, as after the process was paused.
-    pub(crate) async fn admit_later(
-        &self,
-        key: &str,
-        usual: Option<&SharedLimit>,
-    ) -> Result<Principal, Denial> {
+    pub(crate) async fn admit_later(&self, key: &str, access: &Access) -> Result<Principal, Denial> {
         let waiting = async {
             loop {
                 let polled = self.polled.notified();
-                match self.admit(key, usual) {
+                match self.admit(key, access) {
                     Some(verdict) => return verdict,
                     None => polled.await,
                 }
@@ -151,7 +147,7 @@ impl Table {
             hash: key.hash,
             seen: OnceLock::new(),
             principal: Principal::until(id, key.scopes, key.expires),
-            limit: key.rate.map(OwnLimit::new),
+            rate: key.rate,
             uses: self.counter(key.prefix),
         })
     }
@@ -163,15 +159,11 @@ impl Table {
 
 impl Entry {
     #[inline]
-    fn admit(&self, key: &str, usual: Option<&SharedLimit>) -> Result<Principal, Denial> {
+    fn admit(&self, key: &str, access: &Access) -> Result<Principal, Denial> {
         if !self.is(key) || self.principal.has_ended() {
             return Err(Denial::InvalidToken);
         }
-        match (&self.limit, usual) {
-            (Some(own), _) => own.spend()?,
-            (None, Some(usual)) => usual.spend(&self.principal)?,
-            (None, None) => {}
-        }
+        access.spend(&self.principal, self.rate)?;
         self.uses.fetch_add(1, Relaxed);
         Ok(self.principal.clone())
     }

@@ -4,7 +4,7 @@ mod cache;
 mod claims;
 mod issuer;
 mod key_set;
-pub(crate) mod limit;
+mod limit;
 mod oauth;
 mod options;
 
@@ -12,11 +12,11 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use mcpwire_service::store::StoreError;
+use mcpwire_service::store::{Store, StoreError};
 use mcpwire_service::{Authenticate, Authentication, Denial, Principal, ProtectedResource};
 
 use crate::keys::{self, Keys, table::Table};
-use limit::SharedLimit;
+use limit::Limits;
 pub use mcpwire_service::Rate;
 pub use oauth::ResourceServer;
 pub use options::{OAuthOptions, SetupError};
@@ -26,13 +26,24 @@ pub use options::{OAuthOptions, SetupError};
 pub struct Access {
     keys: Option<Arc<Table>>,
     tokens: Option<Box<dyn Authenticate>>,
-    limit: Option<SharedLimit>,
+    rate: Option<Rate>,
+    limits: Arc<Limits>,
 }
 
 impl Access {
-    /// Admits the holders of these keys, following the store's changes in the background.
+    /// Admits the holders of these keys, following the store's changes in the background. Rate limits are
+    /// counted in that store too.
     pub async fn keys(self, keys: Keys) -> Result<Self, StoreError> {
-        Ok(Self { keys: Some(Table::follow(keys).await?), ..self })
+        let access = self.store(&keys.0);
+        Ok(Self { keys: Some(Table::follow(keys).await?), ..access })
+    }
+
+    /// Counts rate limits together with the other replicas of `store`, on the current tokio runtime. Default:
+    /// the store of the keys, or else this process alone.
+    #[must_use]
+    pub fn store(self, store: &Store) -> Self {
+        self.limits.share(store);
+        self
     }
 
     /// Has a [`ResourceServer`], or a check of your own, decide on the tokens that are not API keys.
@@ -44,12 +55,17 @@ impl Access {
     /// Limits the HTTP requests of each principal, except keys with a limit of their own. Default: none.
     #[must_use]
     pub fn rate_limit(self, rate: Rate) -> Self {
-        Self { limit: Some(SharedLimit::new(rate)), ..self }
+        Self { rate: Some(rate), ..self }
     }
 
     #[inline]
     fn within_limit(&self, principal: Principal) -> Result<Principal, Denial> {
-        self.limit.as_ref().map_or(Ok(()), |limit| limit.spend(&principal)).map(|()| principal)
+        self.spend(&principal, None).map(|()| principal)
+    }
+
+    #[inline]
+    pub(crate) fn spend(&self, principal: &Principal, own: Option<Rate>) -> Result<(), Denial> {
+        own.or(self.rate).map_or(Ok(()), |rate| self.limits.spend(rate, principal.id()))
     }
 }
 
@@ -58,9 +74,9 @@ impl Authenticate for Access {
         use Authentication::{Pending, Ready};
         // A key is never shown to an issuer, even where keys are not taken.
         match (token.starts_with(keys::MARK), &self.keys, &self.tokens) {
-            (true, Some(keys), _) => match keys.admit(token, self.limit.as_ref()) {
+            (true, Some(keys), _) => match keys.admit(token, self) {
                 Some(verdict) => Ready(verdict),
-                None => Pending(Box::pin(keys.admit_later(token, self.limit.as_ref()))),
+                None => Pending(Box::pin(keys.admit_later(token, self))),
             },
             (false, _, Some(tokens)) => match tokens.authenticate(token) {
                 Ready(verdict) => Ready(verdict.and_then(|principal| self.within_limit(principal))),
@@ -79,6 +95,7 @@ impl Authenticate for Access {
             if let Some(keys) = &self.keys {
                 keys.save().await;
             }
+            self.limits.save().await;
             if let Some(tokens) = &self.tokens {
                 tokens.flush().await;
             }

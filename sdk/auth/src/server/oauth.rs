@@ -5,7 +5,6 @@ use std::num::NonZeroU32;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use governor::Quota;
 use http::HeaderValue;
 use mcpwire_service::{Authenticate, Authentication, Denial, Principal, ProtectedResource, is_scope};
 use serde_json::json;
@@ -14,11 +13,12 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use url::Url;
 
+use super::Rate;
 use super::cache::Cache;
 use super::claims::{Claims, Expected, Flaw};
 use super::issuer::{self, Metadata, Remote};
 use super::key_set::{self, KeySet};
-use super::limit::OwnLimit;
+use super::limit::Limits;
 use super::{OAuthOptions, SetupError};
 
 /// Checks the access tokens of one issuer: JWTs against its published keys, and others by asking it.
@@ -40,7 +40,7 @@ struct Introspection {
     remote: Remote,
     client: HeaderValue,
     /// For tokens that have not been seen before, which anyone can make up.
-    strangers: OwnLimit,
+    strangers: Limits,
 }
 
 pub(super) enum Failure {
@@ -72,7 +72,7 @@ impl ResourceServer {
             (Some((client_id, secret)), Some(url)) => Some(Introspection {
                 remote: remote(url)?,
                 client: crate::endpoints::basic(client_id, secret),
-                strangers: OwnLimit::of(Quota::per_second(STRANGERS_A_SECOND)),
+                strangers: Limits::default(),
             }),
         };
         let keys = match &metadata.jwks_uri {
@@ -147,7 +147,7 @@ impl Checker {
     }
 
     async fn introspect(&self, how: &Introspection, token: &str) -> Result<Principal, Failure> {
-        if !self.cache.was_valid(token) && how.strangers.spend().is_err() {
+        if !self.cache.was_valid(token) && how.strangers.spend(STRANGERS, "").is_err() {
             return Err(Failure::Unavailable);
         }
         let claims: Claims = how.remote.introspect(&how.client, token).await.map_err(|reason| {
@@ -222,6 +222,6 @@ fn describe(resource: &Url, issuer: &str, scopes: Vec<String>) -> ProtectedResou
 }
 
 const LONGEST_TOKEN: usize = 16 << 10;
-const STRANGERS_A_SECOND: NonZeroU32 = NonZeroU32::new(50).unwrap();
+const STRANGERS: Rate = Rate::per_second(NonZeroU32::new(50).unwrap());
 const RECHECKS_AT_ONCE: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -21,6 +21,9 @@ struct Arguments {
     /// Serve Streamable HTTP at /mcp on this address, instead of stdio
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
+    /// Share this store with other replicas
+    #[arg(long, value_name = "PLACE")]
+    store: Option<String>,
 }
 
 #[tokio::main]
@@ -28,9 +31,13 @@ async fn main() -> mcpwire::Result<()> {
     let server = Server::new("mcpwire-conformance", env!("CARGO_PKG_VERSION"))
         .instructions("Every tool, resource and prompt here is a test fixture.");
     let groups = [tools::add, questions::add, forms::add, changes::add, documents::add];
-    let server = groups.into_iter().fold(server, |server, add| add(server));
+    let mut server = groups.into_iter().fold(server, |server, add| add(server));
 
-    let Some(address) = Arguments::parse().http else { return server.serve_stdio().await };
+    let arguments = Arguments::parse();
+    if let Some(place) = arguments.store {
+        server = server.store(mcpwire::store::open(place).await?);
+    }
+    let Some(address) = arguments.http else { return server.serve_stdio().await };
     let shutdown = termination()?;
     let listener = Listener::bind(address, server.into_endpoint()?).await?;
     eprintln!("Serving {}", listener.url());

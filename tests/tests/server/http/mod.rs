@@ -3,6 +3,7 @@
 mod access;
 mod exchanges;
 mod limits;
+mod replicas;
 mod sessions;
 
 use std::net::SocketAddr;

@@ -115,10 +115,10 @@ async fn abandon(session: &Client) {
     session.until_running(1).await;
 }
 
-async fn ping(session: &Client) -> u16 {
+pub(super) async fn ping(session: &Client) -> u16 {
     session.post(&legacy(1, "ping", json!({}))).await.status
 }
 
-fn sleep(ms: u64) -> Value {
+pub(super) fn sleep(ms: u64) -> Value {
     legacy(1, "tools/call", tool("sleep", json!({ "ms": ms })))
 }

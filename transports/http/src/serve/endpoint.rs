@@ -14,15 +14,17 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body;
 use mcpwire_core::protocol::{ErrorCode, Method, Revision, RpcError, headers};
 use mcpwire_core::{Frame, Json, Message};
-use mcpwire_service::driver::{Driver, Exchange, Handled, Output, Session, SessionKind, Step};
+use mcpwire_service::driver::{
+    Driver, Exchange, Handled, Output, Session, SessionId, SessionKind, Sessions, Step,
+};
+use mcpwire_service::store::StoreError;
 use mcpwire_service::{Caller, Denial, Headers, Limits, Principal, Service};
 
 use super::body::Watched;
 use super::budget::Budget;
 use super::head::{Accept, Head};
 use super::respond::{self, Refusal};
-use super::sessions::{SessionId, Sessions};
-use super::{HttpOptions, ResponseBody, bearer, gate};
+use super::{HttpLimits, HttpOptions, ResponseBody, bearer, gate};
 
 /// An MCP endpoint, as a tower service that answers at whatever path it is mounted on.
 ///
@@ -35,7 +37,7 @@ pub struct Endpoint(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub(super) options: HttpOptions,
     stateless: Session,
-    sessions: Sessions,
+    sessions: Arc<Sessions>,
     budget: Budget,
     draining: AtomicBool,
     metadata_paths: Vec<String>,
@@ -44,9 +46,11 @@ pub(super) struct Shared {
 impl Endpoint {
     /// An endpoint for `service`.
     pub fn new(service: impl Service, limits: Limits, options: HttpOptions) -> Self {
+        let (driver, HttpLimits { max_sessions, session_idle, .. }) =
+            (Driver::new(service, limits), options.limits);
         Self(Arc::new(Shared {
-            stateless: Session::new(Driver::new(service, limits), SessionKind::Shared),
-            sessions: Sessions::new(&options.limits),
+            stateless: Session::new(driver.clone(), SessionKind::Shared),
+            sessions: Sessions::new(driver, max_sessions, session_idle, options.store.clone()),
             budget: Budget::new(options.limits.max_buffered),
             draining: AtomicBool::new(false),
             metadata_paths: bearer::metadata_paths(&options),
@@ -159,8 +163,11 @@ impl Shared {
             caller.headers = Some(headers.clone());
             caller.reply_only = !head.accept.events;
             caller.remote = self.options.faces_network() || !self.options.hosts.is_empty();
+            if let Some(id) = head.session.filter(|_| self.sessions.are_shared()) {
+                Box::pin(self.sessions.load(SessionId::parse(id), &caller)).await.map_err(store_is_down)?;
+            }
             if method != http::Method::POST {
-                return self.manage_session(&method, &head, &caller);
+                return Box::pin(self.manage_session(&method, &head, &caller)).await;
             }
             check_media_types(&head)?;
             let body =
@@ -206,11 +213,13 @@ impl Shared {
                 (self.stateless.receive(frame, caller, &mut out), None, false)
             }
             Message::Request(request) if request.method() == Some(Method::Initialize) => {
-                let session = Session::new(self.stateless.driver().clone(), SessionKind::Http);
-                let owner = caller.principal.as_ref().map(|principal| principal.id().into());
+                let ((id, session), owner) = (self.sessions.begin(), caller.principal.clone());
                 let handled = session.receive(frame, caller, &mut out);
                 let agreed = matches!(handled, Handled::Answered(None) | Handled::Pending(_));
-                (handled, agreed.then(|| self.sessions.open(session, owner)), true)
+                if agreed {
+                    self.sessions.open(id, session, owner.as_ref());
+                }
+                (handled, agreed.then_some(id), true)
             }
             Message::Invalid(invalid) if !invalid.expects_answer() => {
                 let error = RpcError::from(invalid.flaw());
@@ -259,6 +268,9 @@ impl Shared {
         let patience = if accept.events { keep_alive } else { Duration::MAX };
         let response = match tokio::time::timeout(patience, poll_fn(|cx| call.poll_next(cx, &mut out))).await
         {
+            Ok(Some(Step::Response(error @ Some(_)))) => {
+                return self.answer(error, legacy, out, headers, accept);
+            }
             Ok(Some(Step::Response(error))) => self.answer(error, legacy, out, headers, accept),
             Ok(None) => respond::events(ResponseBody::whole(out)),
             Ok(Some(Step::Message)) | Err(_) => {
@@ -290,7 +302,7 @@ impl Shared {
     }
 
     /// GET and DELETE, which only legacy sessions have.
-    fn manage_session(
+    async fn manage_session(
         &self,
         method: &http::Method,
         head: &Head<'_>,
@@ -303,7 +315,7 @@ impl Shared {
         }
         let (id, session) = self.session(head, caller)?;
         if method == http::Method::DELETE {
-            self.sessions.close(id);
+            self.sessions.close(id).await.map_err(store_is_down)?;
             return Ok(respond::empty(StatusCode::OK));
         }
         if !head.accept.events {
@@ -391,6 +403,12 @@ fn check_media_types(head: &Head<'_>) -> Result<(), Refusal> {
     Ok(())
 }
 
+fn store_is_down(error: StoreError) -> Refusal {
+    tracing::error!(%error, "cannot look up a session");
+    Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "The store of sessions cannot be asked; try again")
+        .with(header::RETRY_AFTER, respond::RETRY_SOON)
+}
+
 fn needs_events() -> Refusal {
     Refusal::new(StatusCode::NOT_ACCEPTABLE, "Accept must allow text/event-stream")
 }
@@ -398,7 +416,8 @@ fn needs_events() -> Refusal {
 #[inline]
 fn announce(opened: Option<SessionId>, mut response: Response<ResponseBody>) -> Response<ResponseBody> {
     if let Some(id) = opened {
-        response.headers_mut().insert(headers::SESSION_ID, id.header());
+        let id = HeaderValue::try_from(id.to_hex()).expect("hexadecimal digits are a header value");
+        response.headers_mut().insert(headers::SESSION_ID, id);
     }
     response
 }

@@ -9,7 +9,6 @@ mod head;
 mod listener;
 mod options;
 mod respond;
-mod sessions;
 #[cfg(feature = "tls")]
 mod tls;
 mod watch;

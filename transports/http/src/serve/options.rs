@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpwire_service::store::Store;
 use mcpwire_service::{Authenticate, ProtectedResource};
 
 /// Who may reach an endpoint, and within which limits. The default admits only this machine.
@@ -15,6 +16,7 @@ pub struct HttpOptions {
     pub(super) anonymous: bool,
     pub(super) authenticator: Option<Arc<dyn Authenticate>>,
     pub(super) limits: HttpLimits,
+    pub(super) store: Option<Store>,
     #[cfg(feature = "tls")]
     pub(super) tls: Option<super::Tls>,
 }
@@ -57,6 +59,14 @@ impl HttpOptions {
     #[must_use]
     pub fn authenticate(mut self, authenticator: impl Authenticate) -> Self {
         self.authenticator = Some(Arc::new(authenticator));
+        self
+    }
+
+    /// Keeps legacy sessions in `store`, so that they outlast the process and any replica serves them. Give
+    /// each service its own [scope](Store::scoped). Default: this process's memory.
+    #[must_use]
+    pub fn store(mut self, store: Store) -> Self {
+        self.store = Some(store);
         self
     }
 

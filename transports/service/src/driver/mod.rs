@@ -6,6 +6,7 @@ mod batch;
 mod exchange;
 mod output;
 mod session;
+mod sessions;
 mod slots;
 
 use std::fmt;
@@ -15,6 +16,7 @@ pub use audit::AUDIT;
 pub use exchange::{Exchange, Step};
 pub use output::Output;
 pub use session::{Handled, Session, SessionKind};
+pub use sessions::{SessionId, Sessions};
 
 use crate::{Call, Limits, Request, Service};
 

@@ -6,13 +6,14 @@ use bytes::Bytes;
 use mcpwire_core::protocol::{
     Admission, Connection, ErrorCode, InFlight, Method, Revision, RpcError, Ticket,
 };
-use mcpwire_core::{Frame, Id, Message, Notification, write};
+use mcpwire_core::{Frame, Id, Message, write};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::exchange::{Order, Signal};
 use super::slots::{Slot, Slots};
 use super::{Driver, Exchange, Output, batch};
+use crate::legacy::stored::{Keeper, Saved};
 use crate::legacy::{self, Adapter};
 use crate::{Call, Caller, Request};
 
@@ -26,6 +27,7 @@ struct State {
     kind: SessionKind,
     slots: Slots,
     legacy: OnceLock<Arc<Adapter>>,
+    keeper: Option<Arc<Keeper>>,
     calls: Mutex<Calls>,
     idle: Notify,
 }
@@ -67,6 +69,14 @@ pub enum Handled {
 impl Session {
     /// Opens a session.
     pub fn new(driver: Driver, kind: SessionKind) -> Self {
+        Self::with(driver, kind, None)
+    }
+
+    pub(super) fn over_http(driver: Driver, keeper: Option<Arc<Keeper>>) -> Self {
+        Self::with(driver, SessionKind::Http, keeper)
+    }
+
+    fn with(driver: Driver, kind: SessionKind, keeper: Option<Arc<Keeper>>) -> Self {
         let own = if kind == SessionKind::Shared { usize::MAX } else { driver.limits().max_in_flight };
         let slots = Slots::new(&driver, own);
         Self(Arc::new(State {
@@ -74,6 +84,7 @@ impl Session {
             kind,
             slots,
             legacy: OnceLock::new(),
+            keeper,
             calls: Mutex::default(),
             idle: Notify::new(),
         }))
@@ -98,11 +109,14 @@ impl Session {
                 },
                 Err(error) => refuse(Some(request.id()), &error, out),
             },
-            Message::Notification(notification) => self.take_notice(notification, &caller),
-            Message::Response(response) => {
-                legacy.inspect(|adapter| {
-                    adapter.take_answer(response.id(), || legacy::answer(&frame, response))
-                });
+            Message::Notification(notification)
+                if notification.method() == Some(Method::Initialized)
+                    && self.0.kind == SessionKind::Stream =>
+            {
+                self.listen(&caller).map_or(Handled::Accepted, Handled::Pending)
+            }
+            Message::Notification(_) | Message::Response(_) => {
+                self.pass_to_call(&frame);
                 Handled::Accepted
             }
             Message::Batch(elements) => match self.connection().admit_batch() {
@@ -122,7 +136,9 @@ impl Session {
 
     /// Reports that the client's response with this id could not be read, so that no call waits for it.
     pub fn fail_answer(&self, id: Option<Id<'_>>, error: RpcError) {
-        self.0.legacy.get().inspect(|adapter| adapter.take_answer(id, || Err(error)));
+        let mut response = Vec::new();
+        write::error(&mut response, id, &error);
+        _ = Frame::parse(response.into()).inspect(|frame| self.pass_to_call(frame));
     }
 
     /// The change notifications of a legacy session. Only the newest such exchange gets them.
@@ -160,6 +176,27 @@ impl Session {
     /// Cancels every unfinished call, since nobody is left to answer.
     pub fn cancel(&self) {
         self.order(Order::Cancel);
+    }
+
+    pub(super) fn keeper(&self) -> Option<&Arc<Keeper>> {
+        self.0.keeper.as_ref()
+    }
+
+    /// On whose behalf the stream of a shared session is open here, if it is.
+    pub(super) fn listener(&self) -> Option<Arc<Caller>> {
+        self.keeper()?.listener()
+    }
+
+    /// Takes over the state of a shared session, and its handshake if that was with another replica.
+    pub(super) fn catch_up(&self, saved: &Saved, caller: &Caller) {
+        let resumed = || Adapter::resume(self.driver().clone(), saved, self.0.keeper.clone()).map(Arc::new);
+        if let Some(adapter) = self.0.legacy.get().cloned().or_else(resumed) {
+            self.0.legacy.get_or_init(|| adapter).catch_up(saved, caller);
+        }
+    }
+
+    pub(super) fn take_relayed(&self, message: Bytes) {
+        _ = Frame::parse_with(message, self.driver().limits().scanner()).map(|frame| self.find_call(&frame));
     }
 
     pub(super) fn register(&self, id: Option<Id<'_>>, signal: Arc<Signal>) -> Ticket {
@@ -228,7 +265,9 @@ impl Session {
         if self.0.kind == SessionKind::Shared {
             return refuse(id, &RpcError::invalid_request("initialize must open a session of its own"), out);
         }
-        let adapter = match Adapter::new(self.driver().clone(), revision, request.params()) {
+        let introduction = ["capabilities", "clientInfo"].map(|member| request.params().get(member));
+        let adapter = match Adapter::new(self.driver().clone(), revision, introduction, self.0.keeper.clone())
+        {
             // A repeated handshake gets the first one's answer: a session's revision never changes.
             Ok(adapter) => self.0.legacy.get_or_init(|| Arc::new(adapter)),
             Err(error) => return refuse(id, &error, out),
@@ -236,21 +275,27 @@ impl Session {
         self.start(&adapter.request(request.frame().clone(), request.caller().clone()), Some(adapter), out)
     }
 
-    fn take_notice(&self, notification: Notification<'_>, caller: &Caller) -> Handled {
-        match notification.method() {
-            Some(Method::Cancelled) => {
-                if let Some(id) = notification.params().get("requestId").and_then(Id::new) {
-                    let mut calls = self.0.calls.lock();
-                    calls.in_flight.cancel(id).for_each(|signal| signal.give(Order::Cancel));
-                    self.0.idle.notify_waiters();
-                }
-            }
-            Some(Method::Initialized) if self.0.kind == SessionKind::Stream => {
-                return self.listen(caller).map_or(Handled::Accepted, Handled::Pending);
-            }
-            _ => {}
+    fn pass_to_call(&self, frame: &Frame<Bytes>) {
+        if let (Some(false), Some(keeper)) = (self.find_call(frame), self.keeper()) {
+            keeper.relay(frame.bytes());
         }
-        Handled::Accepted
+    }
+
+    /// Gives an answer or a cancellation to its call, and says whether that is here. `None` for other messages.
+    fn find_call(&self, frame: &Frame<Bytes>) -> Option<bool> {
+        match frame.view() {
+            Message::Response(response) => {
+                Some(self.0.legacy.get()?.take_answer(response.id()?, || legacy::answer(frame, response)))
+            }
+            Message::Notification(notification) if notification.method() == Some(Method::Cancelled) => {
+                let id = notification.params().get("requestId").and_then(Id::new)?;
+                let mut calls = self.0.calls.lock();
+                let cancelled = calls.in_flight.cancel(id).map(|signal| signal.give(Order::Cancel)).count();
+                self.0.idle.notify_waiters();
+                Some(cancelled > 0)
+            }
+            _ => None,
+        }
     }
 
     fn order(&self, order: Order) {

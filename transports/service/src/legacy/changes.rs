@@ -1,7 +1,7 @@
 //! Feeds a session's change notifications from `subscriptions/listen`: one call for the lists, and one for
 //! each subscribed resource, so that subscribing never interrupts what is already heard.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -28,13 +28,15 @@ impl Adapter {
             Err(error) => return error.into(),
         };
         let relaying = relay(Arc::downgrade(self), self.driver.clone(), self.driver.call(&request), request);
-        let (keep, replaced) = oneshot::channel();
+        let ((keep, replaced), adapter, caller) =
+            (oneshot::channel(), self.clone(), Arc::new(caller.clone()));
         Call::streaming(|emitter| {
             self.changes.lock().stream = Some((emitter, keep));
             async move {
                 // If the service has no list changes, the stream stays open for the resources.
                 tokio::select! {
                     _ = replaced => {}
+                    () = adapter.hold_stream(&caller) => {}
                     () = async { relaying.await; std::future::pending().await } => {}
                 }
                 Ok(empty())
@@ -54,28 +56,47 @@ impl Adapter {
                 Event::Done(Err(error)) => return Err(error),
                 _ => return Err(unsupported),
             }
-            let (keep, dropped) = oneshot::channel();
-            let (mut changes, limit) = (adapter.changes.lock(), adapter.driver.limits().max_in_flight);
-            if changes.resources.len() >= limit && !changes.resources.contains_key(&uri) {
-                let message = format!("A session may subscribe to {limit} resources (max_in_flight)");
-                return Err(RpcError::invalid_params(message));
-            }
-            changes.resources.insert(uri, keep);
-            let relaying = relay(Arc::downgrade(&adapter), adapter.driver.clone(), call, listen);
-            tokio::spawn(async move {
-                tokio::select! {
-                    biased;
-                    _ = dropped => {}
-                    () = relaying => {}
+            let caller = listen.caller().clone();
+            {
+                let (mut changes, limit) = (adapter.changes.lock(), adapter.driver.limits().max_in_flight);
+                if changes.resources.len() >= limit && !changes.resources.contains_key(&uri) {
+                    let message = format!("A session may subscribe to {limit} resources (max_in_flight)");
+                    return Err(RpcError::invalid_params(message));
                 }
-            });
-            Ok(empty())
+                changes.resources.insert(uri.clone(), adapter.follow(call, listen));
+            }
+            adapter.share(&caller, |saved| _ = saved.resources.insert(uri.clone())).await.map(|_| empty())
         }))
     }
 
-    pub(super) fn unsubscribe(&self, request: &Request) -> Result<Call, RpcError> {
-        self.changes.lock().resources.remove(&subscribed_uri(request)?);
-        Ok(empty().into())
+    pub(super) fn unsubscribe(self: &Arc<Self>, request: &Request) -> Result<Call, RpcError> {
+        let uri = subscribed_uri(request)?;
+        self.changes.lock().resources.remove(&uri);
+        Ok(self.reply_once_shared(request, move |saved| _ = saved.resources.remove(&uri)))
+    }
+
+    /// Listens for the resources that the session has subscribed to through any replica, and for no others.
+    pub(super) fn follow_only(self: &Arc<Self>, uris: &BTreeSet<String>, caller: &Caller) {
+        self.changes.lock().resources.retain(|uri, _| uris.contains(uri));
+        for uri in uris.iter().filter(|uri| !self.changes.lock().resources.contains_key(*uri)) {
+            if let Ok(listen) = self.listen_request(caller, &Filter::resources(vec![uri.as_str().into()])) {
+                let following = self.follow(self.driver.call(&listen), listen);
+                self.changes.lock().resources.insert(uri.clone(), following);
+            }
+        }
+    }
+
+    fn follow(self: &Arc<Self>, call: Call, listen: Request) -> oneshot::Sender<()> {
+        let (keep, dropped) = oneshot::channel();
+        let relaying = relay(Arc::downgrade(self), self.driver.clone(), call, listen);
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                _ = dropped => {}
+                () = relaying => {}
+            }
+        });
+        keep
     }
 
     fn listen_request(&self, caller: &Caller, filter: &Filter) -> Result<Request, RpcError> {

@@ -14,7 +14,7 @@ use crate::{Call, Emitter, Outcome, Reply, Request, unguessable};
 type Asker = oneshot::Sender<Result<Bytes, RpcError>>;
 
 /// The requests to the client that await its response.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Questions {
     waiting: BTreeMap<u64, Asker>,
     asked: u64,
@@ -22,6 +22,13 @@ pub(super) struct Questions {
 }
 
 impl Questions {
+    /// The replicas of a shared session each count from a random start, so that an answer fits one question.
+    /// It has 30 bits, since some clients keep an id in 32.
+    pub(super) fn new(is_shared: bool) -> Self {
+        let asked = if is_shared { u64::from_ne_bytes(unguessable()) >> 34 } else { 0 };
+        Self { waiting: BTreeMap::new(), asked, closed: false }
+    }
+
     pub(super) fn take(&mut self, id: Id<'_>) -> Option<Asker> {
         self.waiting.remove(&id.json().as_integer()?.try_into().ok()?)
     }

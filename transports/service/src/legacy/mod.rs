@@ -2,6 +2,7 @@
 
 mod changes;
 mod input;
+pub(crate) mod stored;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,11 +10,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use mcpwire_core::protocol::{LogLevel, Method, Revision, RpcError, meta};
 use mcpwire_core::write::Object;
-use mcpwire_core::{Frame, Id, Json, Params, Response};
+use mcpwire_core::{Frame, Id, Json, Response};
 use parking_lot::Mutex;
 
 use crate::driver::Driver;
-use crate::{Call, Caller, Encoded, Outcome, Reply, Request};
+use crate::{Call, Caller, Encoded, Reply, Request};
+use stored::{Keeper, Saved};
 
 /// What a legacy client said about itself in its handshake.
 #[derive(Debug)]
@@ -32,24 +34,26 @@ pub(crate) struct Adapter {
     peer: Arc<Peer>,
     questions: Mutex<input::Questions>,
     changes: Mutex<changes::Changes>,
+    keeper: Option<Arc<Keeper>>,
 }
 
 impl Adapter {
-    /// `params` are those of `initialize`.
-    pub(crate) fn new(driver: Driver, revision: Revision, params: Params<'_>) -> Result<Self, RpcError> {
+    pub(crate) fn new(
+        driver: Driver,
+        revision: Revision,
+        [capabilities, info]: [Option<Json<'_>>; 2],
+        keeper: Option<Arc<Keeper>>,
+    ) -> Result<Self, RpcError> {
         static SESSIONS: AtomicU64 = AtomicU64::new(0);
         let keep = |json: Json<'_>| {
             (json.as_bytes().len() <= LONGEST_KEPT).then(|| Frame::parse(json.as_bytes().into()).ok())?
         };
-        let capabilities =
-            params.get("capabilities").filter(|json| json.is_object()).unwrap_or(Json::EMPTY_OBJECT);
+        let capabilities = capabilities.filter(|json| json.is_object()).unwrap_or(Json::EMPTY_OBJECT);
         let capabilities = keep(capabilities).ok_or_else(|| {
             RpcError::invalid_params(format!("capabilities may have {LONGEST_KEPT} bytes at most"))
         })?;
         // Icons can make `clientInfo` large, and nothing that a server does depends on them.
-        let info = params
-            .get("clientInfo")
-            .map(|info| Encoded::object(|kept| _ = kept.copy_except(info, &["icons"])));
+        let info = info.map(|info| Encoded::object(|kept| _ = kept.copy_except(info, &["icons"])));
         let peer = Peer {
             serial: SESSIONS.fetch_add(1, Ordering::Relaxed),
             revision,
@@ -57,7 +61,14 @@ impl Adapter {
             info: info.and_then(|info| keep(info.json().ok()?)),
             log_level: Mutex::new(LogLevel::Info),
         };
-        Ok(Self { driver, peer: Arc::new(peer), questions: Mutex::default(), changes: Mutex::default() })
+        let questions = Mutex::new(input::Questions::new(keeper.is_some()));
+        Ok(Self { driver, peer: Arc::new(peer), questions, changes: Mutex::default(), keeper })
+    }
+
+    /// For a session whose handshake was with another replica.
+    pub(crate) fn resume(driver: Driver, saved: &Saved, keeper: Option<Arc<Keeper>>) -> Option<Self> {
+        let parts = [Some(&saved.capabilities), saved.info.as_ref()];
+        Self::new(driver, saved.revision, parts.map(|part| Json::parse(part?).ok()), keeper).ok()
     }
 
     #[inline]
@@ -74,7 +85,7 @@ impl Adapter {
     pub(crate) fn call(self: &Arc<Self>, request: &Request) -> Call {
         match request.method() {
             Some(Method::Initialize) => self.initialize(request),
-            Some(Method::SetLogLevel) => Ok(Call::ready(self.set_log_level(request))),
+            Some(Method::SetLogLevel) => self.set_log_level(request),
             Some(Method::Subscribe) => self.subscribe(request),
             Some(Method::Unsubscribe) => self.unsubscribe(request),
             _ => Ok(self.call_with_input(request)),
@@ -82,11 +93,10 @@ impl Adapter {
         .unwrap_or_else(Call::from)
     }
 
-    /// Hands a client's response to the call that asked for it, if one still waits.
-    pub(crate) fn take_answer(&self, id: Option<Id<'_>>, answer: impl FnOnce() -> Result<Bytes, RpcError>) {
-        if let Some(asker) = id.and_then(|id| self.questions.lock().take(id)) {
-            _ = asker.send(answer());
-        }
+    /// Hands a client's response to the call that asked for it, and says whether one still waits.
+    pub(crate) fn take_answer(&self, id: Id<'_>, answer: impl FnOnce() -> Result<Bytes, RpcError>) -> bool {
+        let asker = self.questions.lock().take(id);
+        asker.map(|asker| _ = asker.send(answer())).is_some()
     }
 
     /// No more will be heard from the client.
@@ -95,22 +105,34 @@ impl Adapter {
         *self.changes.lock() = changes::Changes::default();
     }
 
-    fn initialize(&self, request: &Request) -> Result<Call, RpcError> {
-        let revision = self.revision();
+    fn initialize(self: &Arc<Self>, request: &Request) -> Result<Call, RpcError> {
+        let (adapter, owner) = (self.clone(), request.principal().cloned());
         let discovered = self.driver.call(&request.sibling(Method::Discover, |_| {})?);
-        Ok(discovered.map(move |outcome| {
-            let reply = outcome?;
-            let discovery = reply.result().json()?;
+        Ok(Call::future(async move {
+            let reply = discovered.outcome().await?;
+            if let Some(keeper) = &adapter.keeper {
+                keeper.create(&adapter.peer, owner.as_ref()).await?;
+            }
+            let (discovery, revision) = (reply.result().json()?, adapter.revision());
             Ok(Reply::fitted(Encoded::object(|result| handshake(result, discovery, revision))))
         }))
     }
 
-    fn set_log_level(&self, request: &Request) -> Outcome {
+    fn set_log_level(self: &Arc<Self>, request: &Request) -> Result<Call, RpcError> {
         let level = request.params().get("level").and_then(Json::text).and_then(LogLevel::from_text);
         let level =
             level.ok_or_else(|| RpcError::invalid_params("level must be a log level such as \"info\""))?;
         *self.peer.log_level.lock() = level;
-        Ok(empty())
+        Ok(self.reply_once_shared(request, move |saved| saved.log_level = level))
+    }
+
+    fn reply_once_shared(
+        self: &Arc<Self>,
+        request: &Request,
+        change: impl Fn(&mut Saved) + Send + Sync + 'static,
+    ) -> Call {
+        let (adapter, caller) = (self.clone(), request.caller().clone());
+        Call::future(async move { adapter.share(&caller, change).await.map(|_| empty()) })
     }
 }
 
