@@ -5,7 +5,7 @@
 mod sqlite;
 mod valkey;
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use mcpwire_service::store::Store;
 pub use mcpwire_service::store::StoreError;
@@ -15,7 +15,10 @@ pub use valkey::Valkey;
 /// Opens the store at `place`, which is the path of a [`Sqlite`] file or the URL of a [`Valkey`] or Redis server.
 pub async fn open(place: impl AsRef<Path>) -> Result<Store, StoreError> {
     let place = place.as_ref();
-    match place.to_str().filter(|place| place.contains("://")) {
+    // A file named `localhost:6379` would leave each replica with a store of its own.
+    let has_colon =
+        |start| matches!(start, Component::Normal(name) if name.as_encoded_bytes().contains(&b':'));
+    match place.to_str().filter(|_| place.components().next().is_some_and(has_colon)) {
         Some(url) => Store::connect(Valkey::open(url).await?).await,
         None => Store::connect(Sqlite::open(place)?).await,
     }

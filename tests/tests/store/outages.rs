@@ -103,6 +103,7 @@ async fn a_refusal_names_the_cause_and_never_the_password() {
     let places = [
         (server.url() + "?pass=hunter2", "password"),
         ("postgres://ada:hunter2@localhost/db".into(), "redis://HOST:PORT"),
+        ("localhost:6379".into(), "redis://HOST:PORT"),
         ("redis://:hunter2@localhost/first".into(), "database"),
     ];
     for (place, words) in places {
