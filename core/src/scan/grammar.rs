@@ -10,28 +10,29 @@ pub(super) struct Tokens {
     pub(super) scalars: u64,
 }
 
-/// Each field is 1 if the last token of the blocks so far was of that kind.
-#[derive(Default)]
+/// Each field is 1 if the last token of the blocks so far was of that kind. If none is, it was a value.
 pub(super) struct Grammar {
-    member_start: u64,
-    key: u64,
-    value: u64,
+    open_or_comma: u64,
     separator: u64,
+    key: u64,
 }
 
 impl Grammar {
-    /// The tokens that may not stand where they do. `in_object` marks the bytes whose innermost
-    /// container is an object. That brackets match is for `Nesting` to check.
+    /// A text starts as a member's value does.
+    pub(super) const START: Self = Self { open_or_comma: 0, separator: 1, key: 0 };
+
+    /// The tokens that may not stand where they do. `in_object` marks the bytes at which the innermost
+    /// container so far is an object. That brackets match is for `Nesting` to check.
     #[inline(always)]
     pub(super) fn misplaced(&mut self, tokens: &Tokens, in_object: u64) -> u64 {
         let &Tokens { opens, closes, commas, colons, strings, scalars } = tokens;
         let all = opens | closes | commas | colons | strings | scalars;
 
-        let member_starts = following((opens | commas) & in_object, all, &mut self.member_start);
-        let keys = member_starts & strings;
-        let after_key = following(keys, all, &mut self.key);
-        let after_value = following(closes | scalars | (strings ^ keys), all, &mut self.value);
+        let entry_starts = following(opens | commas, all, &mut self.open_or_comma);
         let after_separator = following(commas | colons, all, &mut self.separator);
+        let member_starts = entry_starts & in_object;
+        let after_key = following(member_starts & strings, all, &mut self.key);
+        let after_value = all & !(entry_starts | after_separator | after_key);
 
         member_starts & !(strings | closes)
             | (after_key ^ colons)
@@ -41,7 +42,7 @@ impl Grammar {
 
     #[inline(always)]
     pub(super) fn follows_value(&self) -> bool {
-        self.value != 0
+        self.open_or_comma | self.separator | self.key == 0
     }
 }
 

@@ -9,8 +9,8 @@ mod strings;
 
 use crate::simd::{BLOCK, Backend, ByteSet, Kernel, Lanes};
 use grammar::{Grammar, Tokens};
-use nesting::Nesting;
 pub(crate) use nesting::Observer;
+use nesting::{Nesting, Outer};
 use scalars::Scalars;
 pub(crate) use skip::{long_strings, value_length};
 use strings::Strings;
@@ -130,9 +130,9 @@ impl<O: Observer> Kernel for Pass<'_, O> {
         let Self { text, observer, max_depth } = self;
         let mut strings = Strings::default();
         let mut scalars = Scalars::default();
-        let mut grammar = Grammar::default();
-        let mut spill = nesting::Spill::default();
-        let mut nesting = Nesting::new(max_depth);
+        let mut grammar = Grammar::START;
+        let mut outer = Outer::new(max_depth);
+        let mut nesting = Nesting::new();
         let mut all_bits = lanes.splat(0);
         let mut base = 0;
 
@@ -152,12 +152,13 @@ impl<O: Observer> Kernel for Pass<'_, O> {
             let scalars = scalars.check(lanes, block, bare, text, base)?;
 
             let tokens = Tokens { opens, closes, commas, colons, strings: quoted.starts, scalars };
-            let in_object = nesting.walk(&tokens, text, base, &mut spill, observer)?;
+            let curly = lanes.between(block, b'{', b'}');
+            let in_object = nesting.walk(&tokens, curly, text, base, &mut outer, observer)?;
             SyntaxError::check(grammar.misplaced(&tokens, in_object), Fault::Unexpected, base)?;
             base += BLOCK;
         }
 
-        if strings.is_open() || !nesting.is_closed() || !grammar.follows_value() {
+        if strings.is_open() || !nesting.is_closed(&outer) || !grammar.follows_value() {
             return Err(SyntaxError::at(Fault::Incomplete, text.len()));
         }
         if lanes.between(all_bits, 0x80, 0xff) != 0 && simdutf8::basic::from_utf8(text).is_err() {

@@ -1,6 +1,6 @@
 //! Matches brackets, limits the depth, and reports the members of watched objects.
 
-use super::{CURLY_BIT, Fault, Scanner, SyntaxError, grammar::Tokens};
+use super::{Fault, Scanner, SyntaxError, grammar::Tokens};
 
 /// Follows the members of some objects during a scan. Positions are byte offsets in the text.
 pub(crate) trait Observer {
@@ -30,132 +30,168 @@ impl Observer for () {
     fn leave(&mut self) {}
 }
 
-/// The kinds of the outer containers, 64 to a word. It is apart so that `Nesting` can live in registers.
-pub(super) type Spill = [u64; Scanner::DEEPEST / 64];
+/// What is seldom needed. It is apart so that `Nesting` can live in registers.
+pub(super) struct Outer {
+    /// How many objects are watched. They form a chain from the root.
+    watched: u32,
+    /// The kinds of the containers for which `Nesting` has no room, 32 to a word.
+    spill: [u32; Scanner::DEEPEST / 32],
+    spilled: usize,
+    max_depth: u32,
+}
 
 pub(super) struct Nesting {
-    /// One bit for each open container, the innermost lowest: 1 for an object.
+    /// A 1, and then a bit for each open container that is neither watched nor spilled: 1 for an object. The
+    /// innermost is the lowest, and with none the 1 stands for the watched object.
     kinds: u64,
-    depth: u32,
-    /// The depth of the innermost watched object. Watched objects form a chain from the root.
-    watched: u32,
-    max_depth: u32,
+    /// `kinds` stays below this, which is set by the size of the word or by the limit on depth.
+    ceiling: u64,
+}
+
+impl Outer {
+    #[inline(always)]
+    pub(super) fn new(max_depth: u32) -> Self {
+        Self { watched: 0, spill: [0; _], spilled: 0, max_depth }
+    }
+
+    /// How many more containers may be open.
+    #[inline(always)]
+    fn room(&self) -> u32 {
+        self.max_depth - self.watched - 32 * self.spilled as u32
+    }
+
+    #[inline(always)]
+    fn ceiling(&self) -> u64 {
+        2 << self.room().min(MOST_KINDS)
+    }
 }
 
 impl Nesting {
     #[inline(always)]
-    pub(super) fn new(max_depth: u32) -> Self {
-        Self { kinds: 0, depth: 0, watched: 0, max_depth }
+    pub(super) fn new() -> Self {
+        Self { kinds: NONE, ceiling: 0 }
     }
 
     #[inline(always)]
-    pub(super) fn is_closed(&self) -> bool {
-        self.depth == 0
+    pub(super) fn is_closed(&self, outer: &Outer) -> bool {
+        self.kinds == NONE && outer.watched == 0
     }
 
-    /// Visits a block's brackets. Returns the bytes whose innermost container is an object.
+    /// Visits a block's brackets, of which `curly` marks the braces. Returns the bytes at which the innermost
+    /// container so far is an object.
     #[inline(always)]
     pub(super) fn walk(
         &mut self,
         tokens: &Tokens,
+        curly: u64,
         text: &[u8],
         base: usize,
-        spill: &mut Spill,
+        outer: &mut Outer,
         observer: &mut impl Observer,
     ) -> Result<u64, SyntaxError> {
         let mut in_object = (self.kinds & 1).wrapping_neg();
         let mut brackets = tokens.opens | tokens.closes;
         let mut ahead = u64::MAX;
         loop {
-            let bracket = brackets & brackets.wrapping_neg();
-            let before = bracket.wrapping_sub(1);
-            if self.depth == self.watched {
-                self.report(tokens, ahead & before, text, base, observer)?;
+            while self.kinds == NONE {
+                let (bracket, at) =
+                    (brackets & brackets.wrapping_neg(), base + brackets.trailing_zeros() as usize);
+                report(tokens, ahead & bracket.wrapping_sub(1), text, base, outer, observer)?;
+                if bracket == 0 {
+                    return Ok(in_object);
+                }
+                if bracket & tokens.opens != 0 {
+                    if outer.watched == outer.max_depth {
+                        return Err(SyntaxError::at(Fault::TooDeep, at));
+                    }
+                    if bracket & curly == 0 || !observer.enter(at) {
+                        self.ceiling = outer.ceiling();
+                        break;
+                    }
+                    outer.watched += 1;
+                } else if bracket & curly != 0 && outer.watched > 0 {
+                    observer.member_end(at);
+                    observer.leave();
+                    outer.watched -= 1;
+                } else {
+                    return Err(SyntaxError::at(Fault::Unexpected, at));
+                }
+                (ahead, brackets) = (bracket.wrapping_neg(), brackets ^ bracket);
             }
-            if bracket == 0 {
-                return Ok(in_object);
+            loop {
+                if brackets == 0 {
+                    return Ok(in_object);
+                }
+                let offset = brackets.trailing_zeros();
+                let (kind, before) = (curly >> offset & 1, self.kinds);
+                if tokens.opens >> offset & 1 != 0 {
+                    self.kinds = before << 1 | kind;
+                    if self.kinds >= self.ceiling {
+                        self.spill(outer, base + offset as usize)?;
+                    }
+                } else if before & 1 == kind {
+                    self.kinds = before >> 1;
+                    if self.kinds == NONE && outer.spilled > 0 {
+                        self.restore(outer);
+                    }
+                } else {
+                    return Err(SyntaxError::at(Fault::Unexpected, base + offset as usize));
+                }
+                in_object ^= ((before ^ self.kinds) << 1 & 2).wrapping_neg() << offset;
+                brackets &= brackets - 1;
+                if self.kinds == NONE {
+                    ahead = u64::MAX << offset;
+                    break;
+                }
             }
-            let at = base + brackets.trailing_zeros() as usize;
-            let curly = text[at] & CURLY_BIT != 0;
-            if bracket & tokens.opens != 0 {
-                self.open(curly, at, spill, observer)?;
-            } else {
-                self.close(curly, at, spill, observer)?;
-            }
-            ahead = !before;
-            in_object = in_object & before | (self.kinds & 1).wrapping_neg() & ahead;
-            brackets ^= bracket;
         }
     }
 
+    /// Only half of the word goes, so that a text that goes up and down around here seldom comes back.
     #[inline(always)]
-    fn report(
-        &self,
-        tokens: &Tokens,
-        within: u64,
-        text: &[u8],
-        base: usize,
-        observer: &mut impl Observer,
-    ) -> Result<(), SyntaxError> {
-        let mut separators = (tokens.commas | tokens.colons) & within;
-        if self.depth == 0 {
-            return SyntaxError::check(separators, Fault::Unexpected, base);
-        }
-        while separators != 0 {
-            let offset = separators.trailing_zeros();
-            if tokens.colons >> offset & 1 != 0 {
-                observer.colon(text, base + offset as usize);
-            } else {
-                observer.member_end(base + offset as usize);
-            }
-            separators &= separators - 1;
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn open(
-        &mut self,
-        curly: bool,
-        at: usize,
-        spill: &mut Spill,
-        observer: &mut impl Observer,
-    ) -> Result<(), SyntaxError> {
-        if self.depth == self.max_depth {
+    fn spill(&mut self, outer: &mut Outer, at: usize) -> Result<(), SyntaxError> {
+        if outer.room() <= MOST_KINDS {
             return Err(SyntaxError::at(Fault::TooDeep, at));
         }
-        if self.depth == self.watched && curly && observer.enter(at) {
-            self.watched += 1;
-        }
-        if self.depth % 64 == 63 {
-            spill[self.depth as usize / 64] = self.kinds;
-        }
-        self.kinds = self.kinds << 1 | u64::from(curly);
-        self.depth += 1;
+        const KEPT: u32 = MOST_KINDS + 1 - 32;
+        outer.spill[outer.spilled] = (self.kinds >> KEPT) as u32;
+        outer.spilled += 1;
+        *self = Self { kinds: NONE << KEPT | self.kinds & ((1 << KEPT) - 1), ceiling: outer.ceiling() };
         Ok(())
     }
 
     #[inline(always)]
-    fn close(
-        &mut self,
-        curly: bool,
-        at: usize,
-        spill: &Spill,
-        observer: &mut impl Observer,
-    ) -> Result<(), SyntaxError> {
-        if self.depth == 0 || self.kinds & 1 != u64::from(curly) {
-            return Err(SyntaxError::at(Fault::Unexpected, at));
-        }
-        if self.depth == self.watched {
-            observer.member_end(at);
-            observer.leave();
-            self.watched -= 1;
-        }
-        self.depth -= 1;
-        self.kinds >>= 1;
-        if self.depth % 64 == 63 {
-            self.kinds = spill[self.depth as usize / 64];
-        }
-        Ok(())
+    fn restore(&mut self, outer: &mut Outer) {
+        outer.spilled -= 1;
+        *self = Self { kinds: NONE << 32 | u64::from(outer.spill[outer.spilled]), ceiling: outer.ceiling() };
     }
 }
+
+/// Tells the observer of the separators `within` the innermost watched object.
+#[inline(always)]
+fn report(
+    tokens: &Tokens,
+    within: u64,
+    text: &[u8],
+    base: usize,
+    outer: &Outer,
+    observer: &mut impl Observer,
+) -> Result<(), SyntaxError> {
+    let mut separators = (tokens.commas | tokens.colons) & within;
+    if outer.watched == 0 {
+        return SyntaxError::check(separators, Fault::Unexpected, base);
+    }
+    while separators != 0 {
+        let offset = separators.trailing_zeros();
+        if tokens.colons >> offset & 1 != 0 {
+            observer.colon(text, base + offset as usize);
+        } else {
+            observer.member_end(base + offset as usize);
+        }
+        separators &= separators - 1;
+    }
+    Ok(())
+}
+
+const NONE: u64 = 1;
+const MOST_KINDS: u32 = 62;

@@ -1,12 +1,15 @@
 //! Checks numbers, `true`, `false` and `null`.
 
 use super::{Fault, SyntaxError};
-use crate::simd::Lanes;
+use crate::simd::{BLOCK, Lanes};
 
+/// What one block hands to the next.
 #[derive(Default)]
 pub(super) struct Scalars {
-    /// 1 if the last block ended in a scalar, which was then checked whole.
-    unfinished: u64,
+    /// 1 if it ended in a scalar.
+    open: u64,
+    /// 1 if it ended in the integer part of a number.
+    integer: u64,
 }
 
 impl Scalars {
@@ -21,32 +24,42 @@ impl Scalars {
         text: &[u8],
         base: usize,
     ) -> Result<u64, SyntaxError> {
-        let fresh = bare & bare.wrapping_add(self.unfinished);
-        self.unfinished = bare >> 63;
-        if fresh == 0 {
+        let before = core::mem::take(self);
+        if bare == 0 {
             return Ok(0);
         }
-        let starts = fresh & !(fresh << 1);
-        let digits = lanes.between(block, b'0', b'9') & fresh;
-        let before_digit = digits >> 1;
-        let signs = lanes.equal(block, b'-') & starts & before_digit;
+        let starts = bare & !(bare << 1 | before.open);
+        let digits = lanes.between(block, b'0', b'9') & bare;
+        let next = text.get(base + BLOCK).map_or(0, |&byte| byte);
+        let before_digit = digits >> 1 | u64::from(next.wrapping_sub(b'0') < 10) << 63;
+        let signs = lanes.equal(block, b'-') & starts & digits >> 1;
         let integers = (starts | signs << 1) & digits;
-        let points = digits.wrapping_add(integers) & lanes.equal(block, b'.') & before_digit;
+        let (after_integers, integer) = digits.overflowing_add(integers | before.integer);
+        let points = after_integers & lanes.equal(block, b'.') & before_digit;
         let leading_zeros = integers & lanes.equal(block, b'0') & before_digit;
+        *self = Self { open: bare >> 63, integer: integer.into() };
 
-        let mut doubtful = fresh & (!(digits | signs | points) | leading_zeros | 1 << 63);
+        let mut doubtful = bare & !(digits | signs | points) | leading_zeros;
         while doubtful != 0 {
-            let up_to = doubtful ^ (doubtful - 1);
-            let first = 63 - (starts & up_to).leading_zeros();
-            let at = base + first as usize;
+            let at = match (starts & (doubtful ^ (doubtful - 1))).checked_ilog2() {
+                Some(first) => base + first as usize,
+                None => start_of_last(&text[..base]),
+            };
             if !starts_with_scalar(&text[at..]) {
                 return Err(SyntaxError::at(Fault::Scalar, at));
             }
-            // Adding a run's first bit clears the run.
-            doubtful &= fresh.wrapping_add(1 << first);
+            // Adding one of a run's bits clears the rest of the run.
+            doubtful &= bare.wrapping_add(doubtful & doubtful.wrapping_neg());
         }
         Ok(starts)
     }
+}
+
+/// A valid scalar has few doubtful bytes, so even a long one is read only a few times.
+#[inline(always)]
+fn start_of_last(text: &[u8]) -> usize {
+    let is_outside = |byte: &u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'+' | b'-' | b'.');
+    text.iter().rposition(is_outside).map_or(0, |before| before + 1)
 }
 
 #[inline(always)]

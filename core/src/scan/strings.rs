@@ -44,9 +44,9 @@ impl Strings {
             SyntaxError::check(self.bad_escapes(lanes, block, escaped), Fault::Escape, base)?;
             quotes &= !escaped;
         }
-        if quotes == 0 && self.is_open() {
-            SyntaxError::check(controls, Fault::Control, base)?;
-            return Ok(None);
+        if quotes == 0 {
+            SyntaxError::check(controls & self.open, Fault::Control, base)?;
+            return Ok((!self.is_open()).then_some(Quoted { starts: 0, whole: 0 }));
         }
         let quoted = self.pair(lanes, quotes);
         SyntaxError::check(controls & quoted.whole, Fault::Control, base)?;
@@ -78,13 +78,20 @@ impl Strings {
         }
         for bytes in blocks {
             let block = lanes.load(bytes);
-            let carried = self.escape;
-            let escaped = self.escaped(lanes.equal(block, b'\\'));
-            if lanes.equal(block, b'"') & !escaped | lanes.between(block, 0, 0x1f) != 0 {
-                self.escape = carried;
-                break;
+            let (backslashes, carried) = (lanes.equal(block, b'\\'), self.escape);
+            let stops = lanes.quotes_and_controls(block);
+            // Usually each backslash starts an escape of two bytes.
+            let after = backslashes << 1 | carried;
+            if after & !lanes.among(block, &LETTER_ESCAPES) | stops & !after | self.hex_due == 0 {
+                self.escape = backslashes >> 63;
+            } else {
+                let escaped = self.escaped(backslashes);
+                if stops & !escaped != 0 {
+                    self.escape = carried;
+                    break;
+                }
+                SyntaxError::check(self.bad_escapes(lanes, block, escaped), Fault::Escape, base)?;
             }
-            SyntaxError::check(self.bad_escapes(lanes, block, escaped), Fault::Escape, base)?;
             *all_bits = lanes.or(*all_bits, block);
             base += BLOCK;
         }
@@ -141,4 +148,5 @@ pub(crate) fn escaped_by(backslashes: u64) -> u64 {
     Strings::default().escaped(backslashes)
 }
 
+const LETTER_ESCAPES: ByteSet = ByteSet::new(b"\"/fnt");
 const COMMON_ESCAPES: ByteSet = ByteSet::new(b"\"\\/fnt");

@@ -46,6 +46,12 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
+    fn xor(self, left: Self::Block, right: Self::Block) -> Self::Block {
+        // SAFETY: `self` proves the features.
+        unsafe { [_mm256_xor_si256(left[0], right[0]), _mm256_xor_si256(left[1], right[1])] }
+    }
+
+    #[inline(always)]
     fn equal(self, block: Self::Block, byte: u8) -> u64 {
         self.same(block, self.splat(byte))
     }

@@ -83,6 +83,12 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
+    fn xor(self, left: __m512i, right: __m512i) -> __m512i {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm512_xor_si512(left, right) }
+    }
+
+    #[inline(always)]
     fn equal(self, block: __m512i, byte: u8) -> u64 {
         // SAFETY: `self` proves the features.
         unsafe { _mm512_cmpeq_epi8_mask(block, self.splat(byte)) }

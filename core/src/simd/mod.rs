@@ -93,6 +93,8 @@ pub(crate) trait Lanes: Copy {
 
     fn or(self, left: Self::Block, right: Self::Block) -> Self::Block;
 
+    fn xor(self, left: Self::Block, right: Self::Block) -> Self::Block;
+
     fn equal(self, block: Self::Block, byte: u8) -> u64;
 
     /// The bytes from `low` to `high`, both included.
@@ -120,7 +122,13 @@ pub(crate) trait Lanes: Copy {
     /// The bytes that a JSON string cannot hold as they are: quotes, backslashes and controls.
     #[inline(always)]
     fn unquotable(self, block: Self::Block) -> u64 {
-        self.among(block, &QUOTE_AND_BACKSLASH) | self.between(block, 0, 0x1f)
+        self.quotes_and_controls(block) | self.equal(block, b'\\')
+    }
+
+    /// Flipping one bit swaps the quote with the space, which lies next to the controls.
+    #[inline(always)]
+    fn quotes_and_controls(self, block: Self::Block) -> u64 {
+        self.between(self.xor(block, self.splat(b'"' ^ b' ')), 0, b' ')
     }
 
     /// Writes the block with each `marked` byte as a backslash and its entry in `letters`, if this back end
@@ -219,8 +227,6 @@ macro_rules! entry_point {
 use entry_point;
 
 pub(crate) const BLOCK: usize = 64;
-
-const QUOTE_AND_BACKSLASH: ByteSet = ByteSet::new(b"\"\\");
 
 const UNKNOWN: u8 = 0;
 const PORTABLE: u8 = 1;

@@ -47,6 +47,12 @@ impl Lanes for Neon {
     }
 
     #[inline(always)]
+    fn xor(self, left: Self::Block, right: Self::Block) -> Self::Block {
+        // SAFETY: the target has NEON.
+        core::array::from_fn(|part| unsafe { veorq_u8(left[part], right[part]) })
+    }
+
+    #[inline(always)]
     fn equal(self, block: Self::Block, byte: u8) -> u64 {
         mask!(block, |part| vceqq_u8(part, vdupq_n_u8(byte)))
     }

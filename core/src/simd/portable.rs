@@ -31,6 +31,11 @@ impl Lanes for Portable {
     }
 
     #[inline(always)]
+    fn xor(self, left: Self::Block, right: Self::Block) -> Self::Block {
+        core::array::from_fn(|at| left[at] ^ right[at])
+    }
+
+    #[inline(always)]
     fn equal(self, block: Self::Block, byte: u8) -> u64 {
         mask(&block, |other| other == byte)
     }

@@ -43,7 +43,7 @@ fn every_short_sequence_of_tokens_gets_serde_jsons_verdict() {
 
 #[test]
 fn every_short_spelling_of_a_number_gets_serde_jsons_verdict() {
-    for indent in [0, 61] {
+    for indent in [0, 61, 62, 63] {
         assert!(count_valid(&["0", "1", "-", "+", ".", "e"], 4, |number| " ".repeat(indent) + number) > 0);
     }
 }
@@ -110,7 +110,7 @@ fn nested(depth: usize, mismatched: Option<usize>) -> Vec<u8> {
 
 #[test]
 fn nesting_is_accepted_up_to_the_limit_and_no_further() {
-    for limit in [0, 1, 62, 63, 64, 65, 66, 127, 128, 129, 511, 512, 513, 1023, 1024] {
+    for limit in (0..130).chain([511, 512, 513, 1023, 1024]) {
         assert!(check_verdict(&nested(limit, None), limit).is_some());
         assert!(check_verdict(&nested(limit + 1, None), limit).is_none());
     }
@@ -129,8 +129,32 @@ fn the_limit_is_512_by_default_and_1024_at_most() {
 #[test]
 fn a_wrong_bracket_is_found_at_any_depth() {
     for depth in [64, 65, 129, 512, 1024] {
-        for level in [0, 1, 62, 63, 64, 127, 128, 511, 959, 960, 1023].into_iter().filter(|&at| at < depth) {
+        for level in (0..130).chain([511, 959, 960, 1023]).filter(|&at| at < depth) {
             assert!(check_verdict(&nested(depth, Some(level)), Scanner::DEEPEST).is_none());
+        }
+    }
+}
+
+#[test]
+fn a_text_may_go_deep_and_shallow_again_and_again() {
+    for turn in [1, 30, 31, 32, 33, 62, 63, 64, 100] {
+        let children =
+            [200, 5, 70, 200].map(|depth| String::from_utf8(nested(depth, None)).unwrap()).join(",");
+        let text = format!("{}[{children}]{}", r#"{"k":"#.repeat(turn), "}".repeat(turn));
+        assert!(check_verdict(text.as_bytes(), turn + 201).is_some());
+        assert!(check_verdict(text.as_bytes(), turn + 200).is_none());
+    }
+}
+
+#[test]
+fn a_number_may_span_several_blocks() {
+    let digits = "7".repeat(150);
+    for (end, verdict) in
+        [("", true), (".5", true), ("e+1", true), (".5.5", false), ("-1", false), (".", false)]
+    {
+        for indent in 0..64 {
+            assert_eq!(is_valid(format!("[{}-{digits}{end}]", " ".repeat(indent))), verdict);
+            assert_eq!(is_valid(format!("{}0.{digits}{end}", " ".repeat(indent))), verdict && end != ".5");
         }
     }
 }
