@@ -75,5 +75,5 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::schema::{Scratch, input_schema};
-    pub use crate::server::{Handler, Job};
+    pub use crate::server::{Handler, Run};
 }

@@ -108,18 +108,18 @@ fn handler(
     parameters: &[Parameter],
     output_trait: &Ident,
 ) -> TokenStream {
-    let [job, decoded, scratch, context] =
-        ["job", "decoded", "scratch", "context"].map(|name| Ident::new(name, Span::mixed_site()));
+    let [run, decoded, scratch, context] =
+        ["run", "decoded", "scratch", "context"].map(|name| Ident::new(name, Span::mixed_site()));
     let (mut passed, mut uses) = (Vec::new(), Vec::new());
     for parameter in parameters {
         passed.push(match parameter {
             Parameter::Context { borrowed } => {
                 uses.push(quote!(.uses_context()));
-                if *borrowed { quote!(#job.context()?) } else { quote!(#job.context()?.clone()) }
+                if *borrowed { quote!(#run.context()?) } else { quote!(#run.context()?.clone()) }
             }
             Parameter::State { of, borrowed } => {
                 uses.push(quote!(.uses_state::<#of>()));
-                if *borrowed { quote!(&#job.state::<#of>()?) } else { quote!(#job.state::<#of>()?) }
+                if *borrowed { quote!(&#run.state::<#of>()?) } else { quote!(#run.state::<#of>()?) }
             }
             Parameter::Argument(Argument { name, lend, .. }) => match lend {
                 Lend::No => quote!(#decoded.#name),
@@ -130,19 +130,19 @@ fn handler(
         });
     }
     let (ident, wait) = (&function.sig.ident, function.sig.asyncness.map(|_| quote!(.await)));
-    let reply = quote_spanned!(output_trait.span()=> ::mcpwire::#output_trait::reply(#ident(#(#passed),*) #wait, #job));
+    let reply = quote_spanned!(output_trait.span()=> ::mcpwire::#output_trait::reply(#ident(#(#passed),*) #wait, #run));
     let body = quote! {
         let mut #scratch = ::mcpwire::__private::Scratch::default();
         #[allow(unused_variables)]
-        let #decoded: __Arguments = #job.arguments(&mut #scratch)?;
+        let #decoded: __Arguments = #run.arguments(&mut #scratch)?;
         #reply
     };
     let handler = match (function.sig.asyncness, options.inline) {
         (Some(_), _) => {
-            quote!(future(|#context| async move { let #job = ::mcpwire::__private::Job::of(&#context); #body }))
+            quote!(future(|#context| async move { let #run = ::mcpwire::__private::Run::of(&#context); #body }))
         }
-        (None, Some(_)) => quote!(inline(|#job| { #body })),
-        (None, None) => quote!(blocking(|#job| { #body })),
+        (None, Some(_)) => quote!(inline(|#run| { #body })),
+        (None, None) => quote!(blocking(|#run| { #body })),
     };
     quote!(::mcpwire::__private::Handler::#handler #(#uses)*)
 }

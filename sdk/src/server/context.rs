@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::ask::Inputs;
 use super::definition::Entry;
-use super::{Job, ServerHandle, Setup, State};
+use super::{Run, ServerHandle, Setup, State};
 use crate::{Result, encode};
 
 /// One call of a handler. Take it as a parameter of type `&Context` or `Context`; a clone is cheap.
@@ -133,9 +133,9 @@ impl Context {
         })))
     }
 
-    pub(super) fn job(&self) -> Job<'_> {
+    pub(super) fn run(&self) -> Run<'_> {
         let Inner { setup, entry, request, variables, .. } = &*self.0;
-        Job { setup, entry, request, variables: variables.as_deref(), context: Some(self) }
+        Run { setup, entry, request, variables: variables.as_deref(), context: Some(self) }
     }
 
     pub(super) fn emitter(&self) -> Option<Emitter> {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::completion::Completers;
 use super::output::Caching;
 use super::registry::Shelf;
-use super::{Context, Handler, Job, PromptOutput, ResourceOutput, ToolOutput};
+use super::{Context, Handler, PromptOutput, ResourceOutput, Run, ToolOutput};
 use crate::model::{CacheScope, CompleteParams, JsonObject, Prompt, PromptArgument, Resource, Tool};
 use crate::schema::{Checker, Scratch};
 use crate::{Error, Result, UriTemplate, encode};
@@ -73,12 +73,12 @@ impl<T> Definition<T> {
     fn from_closure<A: DeserializeOwned + Send, F: Future<Output: 'static> + Send + 'static>(
         listing: T,
         handler: impl Fn(Context, A) -> F + Send + Sync + 'static,
-        reply: fn(F::Output, Job<'_>) -> Result<Reply>,
+        reply: fn(F::Output, Run<'_>) -> Result<Reply>,
     ) -> Self {
         let handler = Handler::future(move |context| {
-            let arguments = context.job().arguments(&mut Scratch::default());
+            let arguments = context.run().arguments(&mut Scratch::default());
             let work = arguments.map(|arguments| handler(context.clone(), arguments));
-            async move { reply(work?.await, context.job()) }
+            async move { reply(work?.await, context.run()) }
         });
         Self::from_parts(listing, None, handler.uses_context())
     }

@@ -16,35 +16,35 @@ use crate::{Error, Result};
 
 /// A handler with its types erased.
 pub struct Handler {
-    run: Run,
+    function: Function,
     pub(super) uses_context: bool,
     pub(super) states: Vec<StateType>,
 }
 
-enum Run {
-    Inline(fn(Job<'_>) -> Result<Reply>),
-    Blocking(fn(Job<'_>) -> Result<Reply>),
+enum Function {
+    Inline(fn(Run<'_>) -> Result<Reply>),
+    Blocking(fn(Run<'_>) -> Result<Reply>),
     Async(Box<dyn Fn(Context) -> Call + Send + Sync>),
 }
 
 impl Handler {
     /// Runs where the request was read.
-    pub fn inline(run: fn(Job<'_>) -> Result<Reply>) -> Self {
-        Self::new(Run::Inline(run))
+    pub fn inline(function: fn(Run<'_>) -> Result<Reply>) -> Self {
+        Self::new(Function::Inline(function))
     }
 
     /// Runs on the blocking pool.
-    pub fn blocking(run: fn(Job<'_>) -> Result<Reply>) -> Self {
-        Self::new(Run::Blocking(run))
+    pub fn blocking(function: fn(Run<'_>) -> Result<Reply>) -> Self {
+        Self::new(Function::Blocking(function))
     }
 
     /// Is first polled where the request was read.
-    pub fn future<F>(run: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    pub fn future<F>(function: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Reply>> + Send + 'static,
     {
-        Self::new(Run::Async(Box::new(move |context| {
-            let (work, running) = (run(context.clone()), Running(context));
+        Self::new(Function::Async(Box::new(move |context| {
+            let (work, running) = (function(context.clone()), Running(context));
             Call::future(async move { running.end(work.await) })
         })))
     }
@@ -62,8 +62,8 @@ impl Handler {
         self
     }
 
-    fn new(run: Run) -> Self {
-        Self { run, uses_context: false, states: Vec::new() }
+    fn new(function: Function) -> Self {
+        Self { function, uses_context: false, states: Vec::new() }
     }
 }
 
@@ -75,7 +75,7 @@ impl fmt::Debug for Handler {
 
 /// One run of a handler.
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
+pub struct Run<'a> {
     pub(super) setup: &'a Setup,
     pub(super) entry: &'a Entry,
     pub(super) request: &'a Request,
@@ -84,11 +84,11 @@ pub struct Job<'a> {
     pub(super) context: Option<&'a Context>,
 }
 
-impl<'a> Job<'a> {
-    /// The job of an `async` handler.
+impl<'a> Run<'a> {
+    /// The run of an `async` handler.
     #[inline]
     pub fn of(context: &'a Context) -> Self {
-        context.job()
+        context.run()
     }
 
     /// Validates and decodes the arguments.
@@ -143,9 +143,9 @@ impl<'a> Job<'a> {
     }
 }
 
-impl fmt::Debug for Job<'_> {
+impl fmt::Debug for Run<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Job").field("request", self.request).finish_non_exhaustive()
+        f.debug_struct("Run").field("request", self.request).finish_non_exhaustive()
     }
 }
 
@@ -158,20 +158,20 @@ pub(super) fn start(
     variables: Option<Vec<u8>>,
 ) -> Result<Call, RpcError> {
     let handler = &entry.handler;
-    if let (Run::Inline(run), false) = (&handler.run, handler.uses_context) {
-        let job = Job { setup, entry, request, variables: variables.as_deref(), context: None };
-        return Ok(Call::ready(job.conclude(run(job))));
+    if let (Function::Inline(function), false) = (&handler.function, handler.uses_context) {
+        let run = Run { setup, entry, request, variables: variables.as_deref(), context: None };
+        return Ok(Call::ready(run.conclude(function(run))));
     }
     let context = Context::new(setup, entry, request, variables)?;
     let emitter = context.emitter();
-    let call = match &handler.run {
-        Run::Inline(run) => Call::ready(context.job().conclude(run(context.job()))),
-        &Run::Blocking(run) => {
+    let call = match &handler.function {
+        Function::Inline(function) => Call::ready(context.run().conclude(function(context.run()))),
+        &Function::Blocking(function) => {
             let running = Running(context.clone());
-            let work = setup.blocking.run(move || run(context.job()));
+            let work = setup.blocking.run(move || function(context.run()));
             Call::future(async move { running.end(work.await?) })
         }
-        Run::Async(run) => run(context),
+        Function::Async(function) => function(context),
     };
     Ok(match emitter {
         Some(emitter) => call.with_emitter(emitter),
@@ -185,7 +185,7 @@ struct Running(Context);
 impl Running {
     fn end(self, result: Result<Reply>) -> Outcome {
         self.0.finish();
-        self.0.job().conclude(result)
+        self.0.run().conclude(result)
     }
 }
 

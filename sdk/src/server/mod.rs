@@ -26,7 +26,7 @@ use crate::{Error, Result, encode};
 pub use ask::{Answer, Asked, NoAnswer};
 pub use context::{Context, TraceContext};
 pub use definition::{Definition, PromptDef, ResourceDef, ToolDef};
-pub use handler::{Handler, Job};
+pub use handler::{Handler, Run};
 pub use output::{PromptOutput, ResourceOutput, Structured, ToolOutput, truncate};
 pub use registry::{Primitive, ServerHandle};
 pub use state::State;

@@ -8,8 +8,8 @@ use mcpwire_tests::peer::Peer;
 use serde_json::json;
 
 #[tool]
-fn search(search: &str, job: u8, scratch: u8, decoded: u8, context: u8) -> String {
-    format!("{search}{job}{scratch}{decoded}{context}")
+fn search(search: &str, run: u8, scratch: u8, decoded: u8, context: u8) -> String {
+    format!("{search}{run}{scratch}{decoded}{context}")
 }
 
 #[tool]
@@ -73,7 +73,7 @@ async fn awkward_signatures_take_their_arguments() {
     let tools = [search, schema, r#match, slices, flattened, reports, longer, from_a_macro];
     let mut peer = Peer::new(tools.into_iter().fold(Server::new("awkward", "1"), Server::tool));
     for (name, arguments, expected) in [
-        ("search", json!({"search": "s", "job": 1, "scratch": 2, "decoded": 3, "context": 4}), "s1234"),
+        ("search", json!({"search": "s", "run": 1, "scratch": 2, "decoded": 3, "context": 4}), "s1234"),
         ("schema", json!({"listing": 1}), "1"),
         ("match", json!({"type": "t", "unused": true, "count": 1}), "t2"),
         ("slices", json!({"numbers": [1], "words": ["a\n"]}), r#"[1]["a\n"]NoneNone"#),

@@ -159,8 +159,8 @@ macro_rules! fallible {
             $($more)*
 
             #[inline]
-            fn reply(self, job: Job<'_>) -> Result<Reply> {
-                self.map_err(crate::Error::boxed)?.reply(job)
+            fn reply(self, run: Run<'_>) -> Result<Reply> {
+                self.map_err(crate::Error::boxed)?.reply(run)
             }
         }
     };
@@ -169,10 +169,10 @@ use fallible;
 
 /// Implements an output trait for some types, from an expression for the reply.
 macro_rules! replies {
-    ($output:ident for $($type:ty),+ => |$value:pat_param, $job:ident| $reply:expr) => {$(
+    ($output:ident for $($type:ty),+ => |$value:pat_param, $run:ident| $reply:expr) => {$(
         impl $output for $type {
             #[inline]
-            fn reply(self, $job: Job<'_>) -> Result<Reply> {
+            fn reply(self, $run: Run<'_>) -> Result<Reply> {
                 let $value = self;
                 $reply
             }

@@ -7,7 +7,7 @@ use mcpwire_service::Reply;
 
 use super::{fallible, replies};
 use crate::model::{Content, GetPromptResult, PromptMessage};
-use crate::server::Job;
+use crate::server::Run;
 use crate::{Result, encode};
 
 /// What a prompt may return.
@@ -24,21 +24,21 @@ use crate::{Result, encode};
 )]
 pub trait PromptOutput {
     #[doc(hidden)]
-    fn reply(self, job: Job<'_>) -> Result<Reply>;
+    fn reply(self, run: Run<'_>) -> Result<Reply>;
 }
 
-replies!(PromptOutput for &str, String, Cow<'_, str> => |text, job| PromptMessage::user(Content::text(text)).reply(job));
-replies!(PromptOutput for Content => |content, job| PromptMessage::user(content).reply(job));
-replies!(PromptOutput for PromptMessage => |message, job| vec![message].reply(job));
-replies!(PromptOutput for Vec<PromptMessage> => |messages, job| {
-    GetPromptResult { messages, ..GetPromptResult::default() }.reply(job)
+replies!(PromptOutput for &str, String, Cow<'_, str> => |text, run| PromptMessage::user(Content::text(text)).reply(run));
+replies!(PromptOutput for Content => |content, run| PromptMessage::user(content).reply(run));
+replies!(PromptOutput for PromptMessage => |message, run| vec![message].reply(run));
+replies!(PromptOutput for Vec<PromptMessage> => |messages, run| {
+    GetPromptResult { messages, ..GetPromptResult::default() }.reply(run)
 });
-replies!(PromptOutput for GetPromptResult => |prompt, job| Ok(rendered(job, &prompt)));
+replies!(PromptOutput for GetPromptResult => |prompt, run| Ok(rendered(run, &prompt)));
 fallible!(PromptOutput {});
 
-fn rendered(job: Job<'_>, prompt: &GetPromptResult) -> Reply {
+fn rendered(run: Run<'_>, prompt: &GetPromptResult) -> Reply {
     let size = prompt.messages.iter().map(|message| super::size(&message.content)).sum();
-    Reply::new(super::complete(job.setup, job.request.revision(), size, prompt.meta.as_ref(), |result| {
+    Reply::new(super::complete(run.setup, run.request.revision(), size, prompt.meta.as_ref(), |result| {
         if let Some(description) = &prompt.description {
             result.string("description", description);
         }

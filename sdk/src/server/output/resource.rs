@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Structured, fallible, replies};
 use crate::Result;
 use crate::model::ResourceContents;
-use crate::server::Job;
+use crate::server::Run;
 
 /// What a resource may return.
 ///
@@ -28,48 +28,48 @@ use crate::server::Job;
 )]
 pub trait ResourceOutput {
     #[doc(hidden)]
-    fn reply(self, job: Job<'_>) -> Result<Reply>;
+    fn reply(self, run: Run<'_>) -> Result<Reply>;
 }
 
-replies!(ResourceOutput for &str, String, Cow<'_, str> => |text, job| {
-    typed(job, ResourceContents::text(uri(job), text), "text/plain")
+replies!(ResourceOutput for &str, String, Cow<'_, str> => |text, run| {
+    typed(run, ResourceContents::text(uri(run), text), "text/plain")
 });
-replies!(ResourceOutput for &[u8], Vec<u8> => |bytes, job| {
-    typed(job, ResourceContents::blob(uri(job), bytes), "application/octet-stream")
+replies!(ResourceOutput for &[u8], Vec<u8> => |bytes, run| {
+    typed(run, ResourceContents::blob(uri(run), bytes), "application/octet-stream")
 });
-replies!(ResourceOutput for ResourceContents => |contents, job| Ok(read(job, &[contents])));
-replies!(ResourceOutput for Vec<ResourceContents> => |contents, job| Ok(read(job, &contents)));
+replies!(ResourceOutput for ResourceContents => |contents, run| Ok(read(run, &[contents])));
+replies!(ResourceOutput for Vec<ResourceContents> => |contents, run| Ok(read(run, &contents)));
 fallible!(ResourceOutput {});
 
 impl<T: Serialize> ResourceOutput for Structured<T> {
-    fn reply(self, job: Job<'_>) -> Result<Reply> {
-        typed(job, ResourceContents::text(uri(job), serde_json::to_string(&self.0)?), "application/json")
+    fn reply(self, run: Run<'_>) -> Result<Reply> {
+        typed(run, ResourceContents::text(uri(run), serde_json::to_string(&self.0)?), "application/json")
     }
 }
 
 impl<T: ResourceOutput> ResourceOutput for Option<T> {
-    fn reply(self, job: Job<'_>) -> Result<Reply> {
-        self.ok_or_else(|| RpcError::resource_not_found(&uri(job)))?.reply(job)
+    fn reply(self, run: Run<'_>) -> Result<Reply> {
+        self.ok_or_else(|| RpcError::resource_not_found(&uri(run)))?.reply(run)
     }
 }
 
-fn uri(job: Job<'_>) -> Cow<'_, str> {
-    job.request.params().uri().map(|uri| uri.decode()).unwrap_or_default()
+fn uri(run: Run<'_>) -> Cow<'_, str> {
+    run.request.params().uri().map(|uri| uri.decode()).unwrap_or_default()
 }
 
-fn typed(job: Job<'_>, contents: ResourceContents, usual_type: &str) -> Result<Reply> {
-    contents.with_mime_type(job.entry.mime_type.as_deref().unwrap_or(usual_type)).reply(job)
+fn typed(run: Run<'_>, contents: ResourceContents, usual_type: &str) -> Result<Reply> {
+    contents.with_mime_type(run.entry.mime_type.as_deref().unwrap_or(usual_type)).reply(run)
 }
 
-fn read(job: Job<'_>, contents: &[ResourceContents]) -> Reply {
+fn read(run: Run<'_>, contents: &[ResourceContents]) -> Reply {
     let size =
         contents.iter().filter_map(|one| one.blob.as_ref().or(one.text.as_ref())).map(String::len).sum();
-    let (revision, params) = (job.request.revision(), job.request.params());
+    let (revision, params) = (run.request.revision(), run.request.params());
     // What was read with the help of answers is not what the same request gives without them.
     let is_retry = params.input_responses().or(params.request_state()).is_some();
-    let caching = if is_retry { super::Caching::default() } else { job.entry.caching };
-    Reply::fitted(super::complete(job.setup, revision, size, None, |result| {
+    let caching = if is_retry { super::Caching::default() } else { run.entry.caching };
+    Reply::fitted(super::complete(run.setup, revision, size, None, |result| {
         write::array(result.key("contents"), contents, super::resource_contents);
-        caching.write(result, revision, job.entry.depends_on_caller());
+        caching.write(result, revision, run.entry.depends_on_caller());
     }))
 }

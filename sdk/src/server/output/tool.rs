@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{fallible, replies};
 use crate::model::{CallToolResult, Content};
-use crate::server::Job;
+use crate::server::Run;
 use crate::{Error, Result, encode};
 
 /// What a tool may return.
@@ -37,7 +37,7 @@ pub trait ToolOutput {
     }
 
     #[doc(hidden)]
-    fn reply(self, job: Job<'_>) -> Result<Reply>;
+    fn reply(self, run: Run<'_>) -> Result<Reply>;
 }
 
 /// A typed result. It is checked against its schema, and is repeated as JSON text for hosts that read only
@@ -50,24 +50,24 @@ impl<T: Serialize + JsonSchema> ToolOutput for Structured<T> {
         Some(crate::schema::output_schema::<T>())
     }
 
-    fn reply(self, job: Job<'_>) -> Result<Reply> {
+    fn reply(self, run: Run<'_>) -> Result<Reply> {
         // The tool's last result is the best guess at the size of this one.
-        let mut json = Vec::with_capacity(job.entry.last_size.load(Relaxed).min(1 << 20));
+        let mut json = Vec::with_capacity(run.entry.last_size.load(Relaxed).min(1 << 20));
         encode::value(&mut json, &self.0)?;
-        job.entry.last_size.store(json.len().next_multiple_of(512), Relaxed);
-        general(job, &CallToolResult::default(), Some(&json))
+        run.entry.last_size.store(json.len().next_multiple_of(512), Relaxed);
+        general(run, &CallToolResult::default(), Some(&json))
     }
 }
 
-replies!(ToolOutput for &str, String, &String, Box<str>, Cow<'_, str> => |text, job| plain(job, AsRef::as_ref(&text)));
+replies!(ToolOutput for &str, String, &String, Box<str>, Cow<'_, str> => |text, run| plain(run, AsRef::as_ref(&text)));
 replies!(ToolOutput for i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, f32, f64, bool, char
-    => |value, job| plain(job, &value.to_string()));
-replies!(ToolOutput for () => |(), job| CallToolResult::default().reply(job));
-replies!(ToolOutput for Content => |block, job| vec![block].reply(job));
-replies!(ToolOutput for Vec<Content> => |blocks, job| CallToolResult::new(blocks).reply(job));
-replies!(ToolOutput for Value => |value, job| Structured(value).reply(job));
-replies!(ToolOutput for CallToolResult => |result, job| {
-    general(job, &result, result.structured_content.as_ref().map(encode::model_to_vec).as_deref())
+    => |value, run| plain(run, &value.to_string()));
+replies!(ToolOutput for () => |(), run| CallToolResult::default().reply(run));
+replies!(ToolOutput for Content => |block, run| vec![block].reply(run));
+replies!(ToolOutput for Vec<Content> => |blocks, run| CallToolResult::new(blocks).reply(run));
+replies!(ToolOutput for Value => |value, run| Structured(value).reply(run));
+replies!(ToolOutput for CallToolResult => |result, run| {
+    general(run, &result, result.structured_content.as_ref().map(encode::model_to_vec).as_deref())
 });
 fallible!(ToolOutput {
     fn schema() -> Option<Value> {
@@ -75,18 +75,18 @@ fallible!(ToolOutput {
     }
 });
 
-pub(in crate::server) fn tool_error(job: Job<'_>, message: &str) -> Reply {
-    text(job, message, br#""isError":true"#)
+pub(in crate::server) fn tool_error(run: Run<'_>, message: &str) -> Reply {
+    text(run, message, br#""isError":true"#)
 }
 
 #[inline]
-fn plain(job: Job<'_>, content: &str) -> Result<Reply> {
-    check(job, None)?;
-    Ok(text(job, content, b""))
+fn plain(run: Run<'_>, content: &str) -> Result<Reply> {
+    check(run, None)?;
+    Ok(text(run, content, b""))
 }
 
-fn text(job: Job<'_>, text: &str, more_members: &[u8]) -> Reply {
-    Reply::fitted(super::complete(job.setup, job.request.revision(), text.len(), None, |result| {
+fn text(run: Run<'_>, text: &str, more_members: &[u8]) -> Reply {
+    Reply::fitted(super::complete(run.setup, run.request.revision(), text.len(), None, |result| {
         only_text(result, text);
         result.raw_members(more_members);
     }))
@@ -101,14 +101,14 @@ fn only_text(result: &mut Object<'_>, text: &str) {
 }
 
 /// `structured` stands in for the result's own `structured_content`.
-fn general(job: Job<'_>, result: &CallToolResult, structured: Option<&[u8]>) -> Result<Reply> {
+fn general(run: Run<'_>, result: &CallToolResult, structured: Option<&[u8]>) -> Result<Reply> {
     if !result.is_error() {
-        check(job, structured)?;
+        check(run, structured)?;
     }
     let as_text = structured.filter(|_| result.content.is_empty()).map(str::from_utf8).transpose()?;
     let size = result.content.iter().map(super::size).sum::<usize>() + 2 * structured.map_or(0, <[u8]>::len);
-    let revision = job.request.revision();
-    let encoded = super::complete(job.setup, revision, size, result.meta.as_ref(), |object| {
+    let revision = run.request.revision();
+    let encoded = super::complete(run.setup, revision, size, result.meta.as_ref(), |object| {
         match as_text {
             Some(json) => only_text(object, json),
             None => write::array(object.key("content"), &result.content, super::content),
@@ -130,8 +130,8 @@ fn general(job: Job<'_>, result: &CallToolResult, structured: Option<&[u8]>) -> 
 }
 
 #[inline]
-fn check(job: Job<'_>, structured: Option<&[u8]>) -> Result<()> {
-    let Some(schema) = &job.entry.output else { return Ok(()) };
+fn check(run: Run<'_>, structured: Option<&[u8]>) -> Result<()> {
+    let Some(schema) = &run.entry.output else { return Ok(()) };
     let json = structured
         .ok_or_else(|| Error::new("The tool has an output schema, and returned no structured content"))?;
     schema.check_own(json).map_err(|mismatch| {
