@@ -51,6 +51,7 @@ fields! {
         Uri = "uri",
         InputResponses = "inputResponses",
         RequestState = "requestState",
+        TaskId = "taskId",
     }
     3 => {
         ProtocolVersion = meta::PROTOCOL_VERSION,

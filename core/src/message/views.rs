@@ -74,6 +74,12 @@ impl<'a> Request<'a> {
             _ => None,
         }
     }
+
+    /// What the `Mcp-Name` header repeats: the [subject](Self::subject), or the id of the task.
+    #[inline]
+    pub fn routing_name(self) -> Option<Text<'a>> {
+        if self.method()?.is_about_task() { self.params().task_id() } else { self.subject()?.text() }
+    }
 }
 
 /// A call that is never answered.
@@ -204,6 +210,12 @@ impl<'a> Params<'a> {
     #[inline]
     pub fn uri(self) -> Option<Text<'a>> {
         self.0.get(Field::Uri)?.text()
+    }
+
+    /// `taskId`, if it is a string.
+    #[inline]
+    pub fn task_id(self) -> Option<Text<'a>> {
+        self.0.get(Field::TaskId)?.text()
     }
 
     /// `arguments`.

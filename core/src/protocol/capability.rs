@@ -6,7 +6,7 @@ use super::Method;
 use crate::json::Json;
 use crate::write::Object;
 
-/// A kind of input that a client can offer.
+/// A kind of input that a client can offer, or of result that it can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Capability {
@@ -20,9 +20,14 @@ pub enum Capability {
     SamplingWithTools,
     /// Listing the directories that the client works in.
     Roots,
+    /// Following a task to its result: the Tasks extension.
+    Tasks,
 }
 
 impl Capability {
+    /// The key of the Tasks extension among the `extensions` of a client's or a server's capabilities.
+    pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
     /// What an input request needs. `None` if `method` is not one.
     pub fn needed_by(method: Method, params: Json<'_>) -> Option<Self> {
         let uses_tools = || {
@@ -40,7 +45,7 @@ impl Capability {
         }
     }
 
-    /// Whether a client's capabilities object declares this.
+    /// Whether a capabilities object declares this.
     pub fn is_declared_in(self, capabilities: Json<'_>) -> bool {
         let (group, part) = self.path();
         let Some(group) = capabilities.get(group).filter(|group| group.is_object()) else { return false };
@@ -64,6 +69,7 @@ impl Capability {
             Self::Sampling => ("sampling", None),
             Self::SamplingWithTools => ("sampling", Some("tools")),
             Self::Roots => ("roots", None),
+            Self::Tasks => ("extensions", Some(Self::TASKS_EXTENSION)),
         }
     }
 }

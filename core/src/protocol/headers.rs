@@ -10,7 +10,7 @@ use crate::message::Request;
 pub const PROTOCOL_VERSION: &str = "mcp-protocol-version";
 /// The header with the method.
 pub const METHOD: &str = "mcp-method";
-/// The header with the name of the tool or prompt, or the URI of the resource.
+/// The header with the name of the tool or prompt, the URI of the resource, or the id of the task.
 pub const NAME: &str = "mcp-name";
 /// The header with a legacy session's id.
 pub const SESSION_ID: &str = "mcp-session-id";
@@ -35,7 +35,7 @@ impl Mirrored<'_> {
             agree("MCP-Protocol-Version", self.version, |header| same(version, header))?;
         }
         agree("Mcp-Method", self.method, |header| same(request.method_name(), header))?;
-        match request.subject().and_then(Json::text) {
+        match request.routing_name() {
             Some(name) => {
                 agree("Mcp-Name", self.name, |header| decode(header).is_some_and(|sent| name == &*sent))
             }

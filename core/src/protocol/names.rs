@@ -74,7 +74,7 @@ impl Revision {
 }
 
 named! {
-    /// A method that some revision of MCP defines.
+    /// A method that some revision of MCP, or its Tasks extension, defines.
     #[non_exhaustive]
     pub enum Method {
         Discover = "server/discover",
@@ -87,6 +87,9 @@ named! {
         ReadResource = "resources/read",
         Complete = "completion/complete",
         Listen = "subscriptions/listen",
+        GetTask = "tasks/get",
+        UpdateTask = "tasks/update",
+        CancelTask = "tasks/cancel",
         Elicit = "elicitation/create",
         CreateMessage = "sampling/createMessage",
         ListRoots = "roots/list",
@@ -117,7 +120,7 @@ impl Method {
         match self {
             ListTools | CallTool | ListPrompts | GetPrompt | Complete => true,
             ListResources | ListResourceTemplates | ReadResource => true,
-            Discover | Listen => !revision.is_legacy(),
+            Discover | Listen | GetTask | UpdateTask | CancelTask => !revision.is_legacy(),
             Initialize | Ping | SetLogLevel | Subscribe | Unsubscribe => revision.is_legacy(),
             _ => false,
         }
@@ -128,6 +131,12 @@ impl Method {
     #[inline]
     pub fn has_subject(self) -> bool {
         matches!(self, Self::CallTool | Self::GetPrompt | Self::ReadResource)
+    }
+
+    /// Whether the request names a task.
+    #[inline]
+    pub fn is_about_task(self) -> bool {
+        matches!(self, Self::GetTask | Self::UpdateTask | Self::CancelTask)
     }
 
     /// Whether the result carries `ttlMs` and `cacheScope` in 2026-07-28.

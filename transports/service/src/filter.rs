@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcpwire_core::protocol::{Method, RpcError, meta};
+use mcpwire_core::protocol::{Capability, Method, RpcError, meta};
 use mcpwire_core::write::{self, Object};
 use mcpwire_core::{Json, Kind};
 
@@ -23,6 +23,9 @@ impl Filter {
     pub fn of(request: &Request) -> Result<Self, RpcError> {
         let filter = request.params().get(FILTER).filter(|filter| filter.is_object());
         let filter = filter.ok_or_else(|| RpcError::invalid_params("notifications must be an object"))?;
+        if filter.get("taskIds").and_then(Json::non_null).is_some() {
+            request.require(Capability::Tasks)?;
+        }
         let wanted = LISTS.iter().filter(|(flag, _)| filter.get(flag).and_then(Json::as_bool) == Some(true));
         let resources = filter.get(RESOURCES).and_then(Json::non_null).map(uris).transpose()?;
         Ok(Self { lists: wanted.map(|(_, method)| *method).collect(), resources })

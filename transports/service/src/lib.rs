@@ -22,6 +22,7 @@ mod seal;
 pub mod store;
 pub mod upstream;
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 pub use authenticate::{Authenticate, Authentication, Denial, ProtectedResource};
@@ -55,12 +56,21 @@ pub trait Service: Send + Sync + 'static {
     /// Starts on a request. This runs where the request was read, so it must not block: whatever waits
     /// belongs in the [`Call`], with a clone of the request.
     fn call(&self, request: &Request) -> Call;
+
+    /// Ends the work that has outlived its calls. An HTTP endpoint calls this when it has drained.
+    fn wind_down(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(async {})
+    }
 }
 
 impl<S: Service + ?Sized> Service for Arc<S> {
     #[inline]
     fn call(&self, request: &Request) -> Call {
         S::call(self, request)
+    }
+
+    fn wind_down(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        S::wind_down(self)
     }
 }
 

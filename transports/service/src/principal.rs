@@ -63,7 +63,7 @@ impl Principal {
     /// Whether it has been ended or has expired.
     #[inline]
     pub fn has_ended(&self) -> bool {
-        self.0.ended.load(Ordering::SeqCst) || self.0.expires.is_some_and(|at| at <= SystemTime::now())
+        self.0.ended.load(Ordering::SeqCst) || self.has_expired()
     }
 
     /// Waits until it [has ended](Principal::has_ended).
@@ -79,9 +79,23 @@ impl Principal {
         }
     }
 
+    /// Waits until it is [ended](Principal::end) ahead of its time. One that merely expires never is: its
+    /// holder may well come back with a fresh token.
+    pub async fn revoked(&self) {
+        self.ended().await;
+        if self.has_expired() {
+            std::future::pending().await
+        }
+    }
+
     /// Whether a clone exists, as one does for each running call and open stream.
     pub fn is_in_use(&self) -> bool {
         Arc::strong_count(&self.0) > 1
+    }
+
+    #[inline]
+    fn has_expired(&self) -> bool {
+        self.0.expires.is_some_and(|at| at <= SystemTime::now())
     }
 }
 

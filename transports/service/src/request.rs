@@ -83,16 +83,22 @@ impl Request {
         }
     }
 
-    /// Whether the sender may be asked for this kind of input.
+    /// Whether the sender may be asked for this kind of input, or be given a task.
     pub fn supports(&self, capability: Capability) -> bool {
         let first = match capability {
             Capability::FormElicitation => Revision::V2025_06_18,
             Capability::UrlElicitation | Capability::SamplingWithTools => Revision::V2025_11_25,
+            Capability::Tasks => Revision::V2026_07_28,
             _ => Revision::V2024_11_05,
         };
         // A legacy client is asked on the stream of the reply.
         let reachable = !(self.caller.reply_only && self.peer.is_some());
         reachable && self.revision() >= first && capability.is_declared_in(self.capabilities())
+    }
+
+    /// Refuses with -32021 unless the sender [supports](Self::supports) this.
+    pub fn require(&self, capability: Capability) -> Result<(), RpcError> {
+        self.supports(capability).then_some(()).ok_or_else(|| RpcError::missing_capability(capability))
     }
 
     /// The name and version that the sender gives for itself. Nothing verifies them.

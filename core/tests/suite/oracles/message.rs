@@ -73,7 +73,7 @@ fn check_call(name: Text<'_>, method: Option<Method>, params: Params<'_>, root: 
     let whole = set(root, "params");
     assert_eq!(params.json().map(Json::as_str), whole);
     let param = |key| set(whole?, key);
-    for (seen, key) in [(params.name(), "name"), (params.uri(), "uri")] {
+    for (seen, key) in [(params.name(), "name"), (params.uri(), "uri"), (params.task_id(), "taskId")] {
         assert_eq!(seen.map(|text| text.to_string()), param(key).and_then(reference::string));
     }
     for (seen, key) in [
@@ -160,7 +160,8 @@ fn written(id: Option<Id<'_>>) -> Option<&str> {
 /// The keys that routing reads in a message.
 pub const ENVELOPE_KEYS: &[&str] = &["jsonrpc", "id", "method", "params", "result", "error"];
 /// The keys that routing reads in `params`.
-pub const PARAMS_KEYS: &[&str] = &["name", "arguments", "_meta", "uri", "inputResponses", "requestState"];
+pub const PARAMS_KEYS: &[&str] =
+    &["name", "arguments", "_meta", "uri", "inputResponses", "requestState", "taskId"];
 /// The keys that routing reads in `_meta`.
 pub const META_KEYS: &[&str] = &[
     meta::PROTOCOL_VERSION,

@@ -112,6 +112,7 @@ impl Shared {
     }
 
     pub(super) async fn flush(&self) {
+        self.stateless.driver().wind_down().await;
         if let Some(authenticator) = &self.options.authenticator {
             authenticator.flush().await;
         }

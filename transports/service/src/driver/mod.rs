@@ -53,6 +53,11 @@ impl Driver {
         self.0.capacity.eased().await;
     }
 
+    /// Has the service [wind down](Service::wind_down).
+    pub async fn wind_down(&self) {
+        self.0.service.wind_down().await;
+    }
+
     #[inline]
     pub(crate) fn call(&self, request: &Request) -> Call {
         let view = request.view();

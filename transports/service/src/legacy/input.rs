@@ -122,9 +122,7 @@ impl Adapter {
         let (method, needed) = method
             .and_then(|method| Some((method, Capability::needed_by(method, params)?)))
             .ok_or_else(|| RpcError::internal("The server asked for an unknown kind of input"))?;
-        if !request.supports(needed) {
-            return Err(RpcError::missing_capability(needed));
-        }
+        request.require(needed)?;
 
         let (asker, answer) = oneshot::channel();
         let mut questions = self.questions.lock();
@@ -163,8 +161,14 @@ fn judge(request: &Request, outcome: Outcome) -> Round {
         Ok(result) => result,
         Err(error) => return Round::Over(Err(error)),
     };
-    if result.get("resultType").is_some_and(|kind| kind.says("input_required")) {
-        return Round::NeedsInput(reply);
+    match result.get("resultType") {
+        Some(kind) if kind.says("input_required") => return Round::NeedsInput(reply),
+        Some(kind) if kind.says("task") => {
+            let error =
+                RpcError::internal("The server answered with a task, which this client cannot follow");
+            return Round::Over(unanswered(request, error));
+        }
+        _ => {}
     }
     let mut fitted = Vec::new();
     fit::result(&mut fitted, method, result, revision);

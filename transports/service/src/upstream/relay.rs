@@ -102,6 +102,12 @@ impl Answer {
         self.0.bytes().slice_ref(self.json().as_bytes())
     }
 
+    /// The value of a member of the result, as a result of its own. A finished task holds one so.
+    pub fn member(&self, key: &str) -> Option<Self> {
+        let inner = self.json().get(key).filter(|inner| inner.is_object())?;
+        Self::made(|result| _ = result.copy_except(inner, &[])).ok()
+    }
+
     pub(super) fn from_response(frame: Frame<Bytes>) -> Result<Self, UpstreamError> {
         match frame.view() {
             Message::Response(response) => response.outcome().map_err(RpcError::from)?,
@@ -182,7 +188,7 @@ pub(super) fn start(
     patience: Option<Patience>,
 ) -> Result<Pending, LinkError> {
     let (view, revision) = (request.view(), wire.revision());
-    let old_subject = view.subject().and_then(Json::text).map(|subject| subject.decode());
+    let old_subject = view.routing_name().map(|subject| subject.decode());
     let routing = Routing {
         custom_method: view.method().is_none().then(|| view.method_name()),
         subject: old_subject.as_deref().map(|old| new_subject.unwrap_or(old)),

@@ -1,7 +1,7 @@
 //! Writes a caller's request for the server, and the server's messages for the caller.
 
 use bytes::Bytes;
-use mcpwire_core::protocol::{LogLevel, Method, Revision, meta};
+use mcpwire_core::protocol::{Capability, LogLevel, Method, Revision, meta};
 use mcpwire_core::write::{self, Object};
 use mcpwire_core::{Frame, Json, Message};
 
@@ -101,11 +101,20 @@ fn fill_meta(
         return;
     }
     object.string(meta::PROTOCOL_VERSION, revision.name());
-    let masked: &[&str] = if options.roots { &[] } else { &["roots"] };
-    object.object(meta::CLIENT_CAPABILITIES).copy_except(request.capabilities(), masked);
+    fill_capabilities(&mut object.object(meta::CLIENT_CAPABILITIES), request, options);
     object.raw(meta::CLIENT_INFO, request.client_info().map_or(&options.client_info, Json::as_bytes));
     if let Some(level) = request.log_level() {
         object.string(meta::LOG_LEVEL, level.name());
+    }
+}
+
+fn fill_capabilities(object: &mut Object<'_>, request: &Request, options: &UpstreamOptions) {
+    for member in request.capabilities().members().filter(|member| options.roots || member.key != "roots") {
+        // A legacy caller cannot follow a task, whatever it declares.
+        match request.revision().is_legacy() && member.key == "extensions" {
+            true => _ = object.object("extensions").copy_except(member.value, &[Capability::TASKS_EXTENSION]),
+            false => _ = object.member(member),
+        }
     }
 }
 
