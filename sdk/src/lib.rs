@@ -25,6 +25,7 @@
 pub mod client;
 mod encode;
 mod error;
+mod meta;
 pub mod model;
 mod schema;
 mod server;
@@ -39,8 +40,9 @@ pub use mcpwire_service::store::Store;
 pub use mcpwire_service::{Limits, Principal};
 pub use schema::Schema;
 pub use server::{
-    Answer, Asked, Context, Definition, Next, NoAnswer, Primitive, PromptDef, PromptOutput, ResourceDef,
-    ResourceOutput, Server, ServerHandle, State, Structured, ToolDef, ToolOutput, TraceContext, truncate,
+    Answer, Asked, Context, Definition, JobLimits, JobMode, Next, NoAnswer, Primitive, PromptDef,
+    PromptOutput, ResourceDef, ResourceOutput, Server, ServerHandle, State, Structured, ToolDef, ToolOutput,
+    TraceContext, truncate,
 };
 pub use uri_template::UriTemplate;
 pub use {schemars, serde, serde_json};

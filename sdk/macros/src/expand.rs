@@ -75,6 +75,8 @@ fn definition(primitive: Primitive, options: &Options, mut function: ItemFn) -> 
     };
     let details = details(options, &docs);
     let handler = handler(options, &function, &parameters, &Ident::new(output_trait, output.span()));
+    let job = options.job.as_ref().map(|mode| quote!(.job(::mcpwire::JobMode::#mode)));
+    let asks_first = options.asks_first.map(|_| quote!(.asks_first()));
     let fields = arguments.iter().map(|argument| &argument.field);
     let lifetime = arguments.iter().any(|argument| argument.borrows).then(request_lifetime);
 
@@ -96,7 +98,7 @@ fn definition(primitive: Primitive, options: &Options, mut function: ItemFn) -> 
                 let mut listing = #listing;
                 #details
                 ::mcpwire::#definition::from_parts(listing, ::core::option::Option::Some(schema), __handler)
-                    #(.scope(#scopes))*
+                    #(.scope(#scopes))* #job #asks_first
             }
         }
     })

@@ -35,6 +35,8 @@ use options::Primitive;
 /// | `inline` | This plain `fn` is quick and never blocks: run it where the request is read |
 /// | `read_only`, `destructive`, `idempotent`, `open_world` | Hints for the host. Each also takes `= false` |
 /// | `scope = "..."` | A scope that callers over HTTP must have. May be repeated |
+/// | `job = "optional"`, `"required"` or `"polled"` | The call returns a handle, and the function runs in the background. See `JobMode` |
+/// | `asks_first` | The job begins only at `context.start_job()?`, so that the call can ask for input before |
 /// | `name = "..."` | The name, instead of the function's |
 /// | `title = "..."`, `description = "..."`, `icon = "URL"` | What the host shows |
 ///

@@ -16,6 +16,9 @@ pub(crate) struct Options {
     pub(crate) uri: Option<LitStr>,
     pub(crate) name: Option<LitStr>,
     pub(crate) inline: Option<Span>,
+    /// A variant of `JobMode`.
+    pub(crate) job: Option<Ident>,
+    pub(crate) asks_first: Option<Span>,
     pub(crate) icons: Vec<Expr>,
     pub(crate) scopes: Vec<Expr>,
     /// `title`, `description` and `mime_type`, which are fields of the listing by those names.
@@ -38,6 +41,8 @@ impl Options {
                 ("inline", _) => options.inline = Some(key.span()),
                 ("name", _) => options.name = Some(value(&key, input)?),
                 ("icon", _) => options.icons.push(value(&key, input)?),
+                ("job", Primitive::Tool) => options.job = Some(job_mode(&key, input)?),
+                ("asks_first", Primitive::Tool) => options.asks_first = Some(key.span()),
                 ("scope", Primitive::Tool) => options.scopes.push(value(&key, input)?),
                 ("title" | "description", _) | ("mime_type", Primitive::Resource) => {
                     options.texts.push((key.clone(), value(&key, input)?));
@@ -52,8 +57,24 @@ impl Options {
             }
             separator(input)?;
         }
-        Ok(options)
+        match (&options.job, options.inline, options.asks_first) {
+            (Some(_), Some(inline), _) => {
+                Err(Error::new(inline, "a job runs in the background, so it cannot be `inline`"))
+            }
+            (None, _, Some(asks)) => Err(Error::new(asks, r#"`asks_first` is for a job: add `job = "..."`"#)),
+            _ => Ok(options),
+        }
     }
+}
+
+fn job_mode(key: &Ident, input: ParseStream<'_>) -> Result<Ident> {
+    let variant = match value(key, input).map(|mode: LitStr| mode.value()).as_deref() {
+        Ok("optional") => "Optional",
+        Ok("required") => "Required",
+        Ok("polled") => "Polled",
+        _ => return Err(Error::new(key.span(), r#"write `job = "optional"`, `"required"` or `"polled"`"#)),
+    };
+    Ok(Ident::new(variant, key.span()))
 }
 
 fn value<T: syn::parse::Parse>(key: &Ident, input: ParseStream<'_>) -> Result<T> {
@@ -67,7 +88,7 @@ fn separator(input: ParseStream<'_>) -> Result<()> {
 
 fn unknown(key: &Ident, primitive: Primitive) -> Error {
     let own = match primitive {
-        Primitive::Tool => "read_only, destructive, idempotent, open_world, scope, ",
+        Primitive::Tool => "read_only, destructive, idempotent, open_world, scope, job, asks_first, ",
         Primitive::Resource => "mime_type, ",
         Primitive::Prompt => "",
     };

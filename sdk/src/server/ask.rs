@@ -34,7 +34,7 @@ impl<T> Asked<T> {
     }
 }
 
-/// The error that ends a run of a handler because an answer is not there.
+/// The error that ends a run of a handler because an answer is not there, or its job has yet to start.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NoAnswer(String);
@@ -126,14 +126,17 @@ impl Context {
             return Some(Err(refusal));
         }
         if inputs.pending.is_empty() {
-            return None;
+            return inputs.job_is_due.then(|| inputs.pause());
         }
         // For a legacy client, the adapter runs the rounds and counts them.
         let limits = &self.0.setup.limits;
-        if inputs.carried.rounds >= limits.max_input_rounds && !self.request().revision().is_legacy() {
+        if inputs.carried.rounds >= limits.max_input_rounds && !self.run().revision().is_legacy() {
             return Some(Err(limits.too_many_rounds()));
         }
         inputs.carried.rounds += 1;
+        if self.is_job() {
+            return Some(inputs.pause());
+        }
         // A legacy client sees all the runs as one call, whose progress may only rise.
         inputs.carried.progress.take_if(|_| !self.request().revision().is_legacy());
         let sealed = self.0.setup.sealer.seal(self.request(), &encode::model_to_vec(&inputs.carried));
@@ -142,11 +145,24 @@ impl Context {
                 result.string("resultType", "input_required").string("requestState", &state);
                 output::sign(result, &self.0.setup, None);
                 let mut requests = result.object("inputRequests");
-                for (key, (method, params)) in &inputs.pending {
-                    requests.object(key).string("method", method.name()).raw("params", params);
+                for (key, question) in &inputs.pending {
+                    requests.raw(key, question.as_ref());
                 }
             }))
         }))
+    }
+
+    /// Ends the run that comes before a job, so that the job can begin.
+    pub(super) fn hand_over(&self) -> NoAnswer {
+        self.0.inputs.lock().job_is_due = true;
+        NoAnswer("The job has yet to start".into())
+    }
+
+    /// What a run has left if its job is to go on from there. Its outcome then means nothing.
+    pub(super) fn take_pause(&self) -> Option<Pause> {
+        let mut inputs = self.0.inputs.lock();
+        let Inputs { carried, pending, .. } = inputs.is_paused.then(|| std::mem::take(&mut *inputs))?;
+        Some(Pause { carried, questions: pending })
     }
 
     fn ask<T>(
@@ -165,10 +181,12 @@ impl Context {
             return Asked(read.map_err(|error| self.refuse(unusable(error))));
         }
         let needed = Json::parse(&params).ok().and_then(|params| Capability::needed_by(method, params));
-        if let Some(missing) = needed.filter(|needed| !self.supports(*needed)) {
-            return Asked(Err(self.refuse(RpcError::missing_capability(missing))));
+        if let Some(Err(missing)) = needed.map(|needed| self.request().require(needed)) {
+            return Asked(Err(self.refuse(missing)));
         }
-        self.0.inputs.lock().pending.insert(key.to_owned(), (method, params));
+        let question =
+            Encoded::object(|object| _ = object.string("method", method.name()).raw("params", &params));
+        self.0.inputs.lock().pending.insert(key.to_owned(), question);
         Asked(Err(NoAnswer(format!("The client has yet to answer {key:?}"))))
     }
 
@@ -183,12 +201,21 @@ impl Context {
 #[derive(Default)]
 pub(super) struct Inputs {
     pub(super) carried: Carried,
-    pending: BTreeMap<String, (Method, Vec<u8>)>,
+    pending: BTreeMap<String, Encoded>,
     refusal: Option<RpcError>,
+    job_is_due: bool,
+    is_paused: bool,
+}
+
+/// A run that ended so that another can follow in this process.
+pub(super) struct Pause {
+    pub(super) carried: Carried,
+    /// The input requests that must be answered first.
+    pub(super) questions: BTreeMap<String, Encoded>,
 }
 
 /// What one run hands to the next, sealed in `requestState`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Carried {
     questions: BTreeMap<String, Question>,
     remembered: BTreeMap<String, String>,
@@ -196,11 +223,25 @@ pub(super) struct Carried {
     pub(super) progress: Option<f64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Question {
     /// A digest of its wording.
     wording: u64,
     answer: Option<String>,
+}
+
+impl Carried {
+    pub(super) fn answer(&mut self, key: &str, answer: &str) {
+        if let Some(question) = self.questions.get_mut(key) {
+            question.answer = Some(answer.to_owned());
+        }
+    }
+}
+
+impl From<Carried> for Inputs {
+    fn from(carried: Carried) -> Self {
+        Self { carried, ..Self::default() }
+    }
 }
 
 impl Inputs {
@@ -210,9 +251,13 @@ impl Inputs {
             return Err(RpcError::invalid_params("inputResponses must be an object"));
         }
         let Some(state) = sealer.open(request)? else { return Ok(Self::default()) };
-        let carried = serde_json::from_slice(&state)
-            .map_err(|_| RpcError::invalid_params("requestState is not this server's"))?;
-        Ok(Self { carried, ..Self::default() })
+        let carried = serde_json::from_slice::<Carried>(&state);
+        carried.map(Self::from).map_err(|_| RpcError::invalid_params("requestState is not this server's"))
+    }
+
+    fn pause(&mut self) -> Outcome {
+        self.is_paused = true;
+        Err(RpcError::internal("The handler is to run again"))
     }
 
     /// The answer to a question, from an earlier round or from this one. Notes that it has been put.

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::ask::Inputs;
 use super::definition::Entry;
+use super::jobs::Stage;
 use super::{Run, ServerHandle, Setup, State};
 use crate::{Result, encode};
 
@@ -29,6 +30,7 @@ pub(super) struct Inner {
     emitter: Option<Emitter>,
     phase: AtomicU8,
     pub(super) inputs: Mutex<Inputs>,
+    pub(super) stage: Stage,
 }
 
 /// The W3C trace context of a request, to continue its trace.
@@ -92,6 +94,7 @@ impl Context {
     }
 
     /// Reports progress, if the caller asked for it. A value that is not above the last one is dropped.
+    /// A job's progress shows in its status.
     pub fn progress(&self, progress: f64, total: Option<f64>) {
         self.report(progress, total, None);
     }
@@ -121,16 +124,30 @@ impl Context {
         request: &Request,
         variables: Option<Vec<u8>>,
     ) -> Result<Self, RpcError> {
-        let listens = request.progress_token().is_some() || request.log_level().is_some();
-        Ok(Self(Arc::new(Inner {
-            inputs: Mutex::new(Inputs::open(&setup.sealer, request)?),
+        Ok(Self::at(Stage::Call, Inputs::open(&setup.sealer, request)?, setup, entry, request, variables))
+    }
+
+    #[inline]
+    pub(super) fn at(
+        stage: Stage,
+        inputs: Inputs,
+        setup: &Arc<Setup>,
+        entry: &Arc<Entry>,
+        request: &Request,
+        variables: Option<Vec<u8>>,
+    ) -> Self {
+        let listens =
+            stage.job().is_none() && (request.progress_token().is_some() || request.log_level().is_some());
+        Self(Arc::new(Inner {
+            stage,
+            inputs: Mutex::new(inputs),
             setup: setup.clone(),
             entry: entry.clone(),
             request: request.clone(),
             variables,
             emitter: (listens && entry.handler.uses_context).then(Emitter::new),
             phase: AtomicU8::new(RUNNING),
-        })))
+        }))
     }
 
     pub(super) fn run(&self) -> Run<'_> {
@@ -151,6 +168,9 @@ impl Context {
     }
 
     fn report(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        if let Some(job) = self.0.stage.job() {
+            return job.report(progress, total, message);
+        }
         let Some((emitter, token)) = self.0.emitter.as_ref().zip(self.request().progress_token()) else {
             return;
         };

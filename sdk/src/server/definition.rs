@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::completion::Completers;
+use super::jobs::{self, JobMode};
 use super::output::Caching;
 use super::registry::Shelf;
 use super::{Context, Handler, PromptOutput, ResourceOutput, Run, ToolOutput};
@@ -32,6 +33,8 @@ pub struct Definition<T> {
     scopes: Vec<String>,
     caching: Caching,
     completers: Completers,
+    job: Option<JobMode>,
+    asks_first: bool,
 }
 
 /// A tool.
@@ -67,6 +70,8 @@ impl<T> Definition<T> {
             scopes: Vec::new(),
             caching: Caching::default(),
             completers: Completers::default(),
+            job: None,
+            asks_first: false,
         }
     }
 
@@ -84,7 +89,7 @@ impl<T> Definition<T> {
     }
 
     fn into_entry(self, shelf: Shelf, key: String, listing: Vec<u8>, schema: Value) -> Result<Entry> {
-        let Self { handler, visible, scopes, caching, mut completers, .. } = self;
+        let Self { handler, visible, scopes, caching, mut completers, job, asks_first, .. } = self;
         if let Some(invalid) = scopes.iter().find(|scope| !is_scope(scope)) {
             return Err(Error::new(format!("The scope {invalid:?} of {key:?} is not one that OAuth allows")));
         }
@@ -109,6 +114,8 @@ impl<T> Definition<T> {
             scopes,
             caching,
             completers,
+            job,
+            asks_first,
         })
     }
 }
@@ -154,7 +161,20 @@ impl ToolDef {
         self
     }
 
-    pub(super) fn build(self) -> Result<Entry> {
+    /// Has a call return a handle, and the handler run in the background.
+    #[must_use]
+    pub fn job(self, mode: JobMode) -> Self {
+        Self { job: Some(mode), ..self }
+    }
+
+    /// Has the [job](Self::job) begin only when the handler reaches [`Context::start_job`]. Up to there the
+    /// call is an ordinary one, which may ask for input or return a result.
+    #[must_use]
+    pub fn asks_first(self) -> Self {
+        Self { asks_first: true, ..self }
+    }
+
+    pub(super) fn build(mut self) -> Result<Entry> {
         let Tool { name, input_schema, output_schema, .. } = self.listing.clone();
         let invalid = |why: &dyn fmt::Display| Error::new(format!("The tool {name:?} is invalid: {why}"));
         let is_safe = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
@@ -174,6 +194,14 @@ impl ToolDef {
         let mirrors = Mirror::find_all(Json::parse(&encode::model_to_vec(&input_schema))?)
             .map_err(|error| invalid(&error))?;
         let output = output_schema.map(Checker::new).transpose().map_err(|error| invalid(&error))?;
+        match self.job {
+            None if self.asks_first => return Err(invalid(&"asks_first is for a job")),
+            Some(_) if self.handler.is_inline() => return Err(invalid(&"a job cannot be inline")),
+            Some(JobMode::Polled) => {
+                jobs::describe_start(&mut self.listing).map_err(|error| invalid(&error))?
+            }
+            _ => {}
+        }
         let listing = encode::model_to_vec(&self.listing);
         Ok(Entry { mirrors, output, ..self.into_entry(Shelf::Tools, name, listing, input_schema)? })
     }
@@ -269,6 +297,8 @@ pub(super) struct Entry {
     pub(super) mime_type: Option<String>,
     pub(super) caching: Caching,
     pub(super) completers: Completers,
+    pub(super) job: Option<JobMode>,
+    pub(super) asks_first: bool,
     visible: Option<Visibility>,
 }
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use mcpwire_core::protocol::{Method, Revision, RpcError, meta};
+use mcpwire_core::protocol::{Capability, Method, Revision, RpcError, meta};
 use mcpwire_core::{Json, Text, write};
 use mcpwire_service::{Call, Encoded, Reply, Request};
 
 use super::registry::{Offer, Shelf};
-use super::{Setup, completion, handler, subscriptions};
+use super::{Setup, completion, handler, jobs, subscriptions};
 use crate::encode;
 
 #[inline]
@@ -28,7 +28,8 @@ pub(super) fn dispatch(setup: &Arc<Setup>, request: &Request) -> Result<Call, Rp
         }
         Some(Method::Complete) if offers(Offer::Completions) => completion::complete(setup, request),
         Some(Method::Listen) => subscriptions::listen(&setup.registry, request),
-        Some(Method::Discover) => Ok(discover(setup).into()),
+        Some(Method::Discover) => Ok(discover(setup, request).into()),
+        Some(method) if method.is_about_task() && offers(Offer::Tasks) => jobs::serve_task(setup, request),
         _ => Err(RpcError::method_not_found(request.view().method_name())),
     }
 }
@@ -46,7 +47,10 @@ fn call_named(setup: &Arc<Setup>, request: &Request, shelf: Shelf, kind: &str) -
         return Err(RpcError::invalid_params("arguments must be an object"));
     }
     request.check_mirrors(&entry.mirrors)?;
-    handler::start(setup, entry, request, None)
+    match entry.job {
+        None => handler::start(setup, entry, request, None),
+        Some(mode) => jobs::start(setup, entry, request, mode),
+    }
 }
 
 fn read_resource(setup: &Arc<Setup>, request: &Request) -> Result<Call, RpcError> {
@@ -61,7 +65,7 @@ fn required<'a>(text: Option<Text<'a>>, key: &str) -> Result<Text<'a>, RpcError>
     text.ok_or_else(|| RpcError::invalid_params(format!("{key} must be a string")))
 }
 
-fn discover(setup: &Setup) -> Reply {
+fn discover(setup: &Setup, request: &Request) -> Reply {
     const CAPABILITIES: [(Offer, &str, &str); 5] = [
         (Offer::Tools, "tools", r#"{"listChanged":true}"#),
         (Offer::Resources, "resources", r#"{"listChanged":true,"subscribe":true}"#),
@@ -77,6 +81,9 @@ fn discover(setup: &Setup) -> Reply {
         let mut capabilities = result.object("capabilities");
         for (_, name, settings) in CAPABILITIES.iter().filter(|(offer, ..)| setup.registry.offers(*offer)) {
             capabilities.raw(name, settings.as_bytes());
+        }
+        if setup.registry.offers(Offer::Tasks) && !request.revision().is_legacy() {
+            capabilities.object("extensions").object(Capability::TASKS_EXTENSION);
         }
         drop(capabilities);
         if let Some(instructions) = &setup.instructions {

@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use mcpwire_core::Json;
-use mcpwire_core::protocol::{Method, RpcError};
+use mcpwire_core::protocol::{Method, Revision, RpcError};
 use mcpwire_service::{Call, Outcome, Reply, Request};
 use serde::Deserialize;
 
+use super::blocking::Pool;
 use super::definition::Entry;
 use super::state::StateType;
 use super::{Context, Setup, State, output};
@@ -62,6 +63,10 @@ impl Handler {
         self
     }
 
+    pub(super) fn is_inline(&self) -> bool {
+        matches!(self.function, Function::Inline(_))
+    }
+
     fn new(function: Function) -> Self {
         Self { function, uses_context: false, states: Vec::new() }
     }
@@ -107,6 +112,12 @@ impl<'a> Run<'a> {
     #[inline]
     pub fn state<T: Send + Sync + 'static>(self) -> Result<State<T>> {
         self.setup.states.get()
+    }
+
+    /// The revision to write the result in. A job's is kept for whoever comes for it.
+    #[inline]
+    pub(super) fn revision(self) -> Revision {
+        if self.context.is_some_and(Context::is_job) { Revision::LATEST } else { self.request.revision() }
     }
 
     #[inline]
@@ -162,21 +173,26 @@ pub(super) fn start(
         let run = Run { setup, entry, request, variables: variables.as_deref(), context: None };
         return Ok(Call::ready(run.conclude(function(run))));
     }
-    let context = Context::new(setup, entry, request, variables)?;
+    Ok(launch(entry, Context::new(setup, entry, request, variables)?, &setup.blocking))
+}
+
+/// Runs the handler of `entry` once, on `pool` if it may block.
+#[inline]
+pub(super) fn launch(entry: &Entry, context: Context, pool: &Pool) -> Call {
     let emitter = context.emitter();
-    let call = match &handler.function {
+    let call = match &entry.handler.function {
         Function::Inline(function) => Call::ready(context.run().conclude(function(context.run()))),
         &Function::Blocking(function) => {
             let running = Running(context.clone());
-            let work = setup.blocking.run(move || function(context.run()));
+            let work = pool.run(move || function(context.run()));
             Call::future(async move { running.end(work.await?) })
         }
         Function::Async(function) => function(context),
     };
-    Ok(match emitter {
+    match emitter {
         Some(emitter) => call.with_emitter(emitter),
         None => call,
-    })
+    }
 }
 
 /// Marks the context as cancelled if the call is dropped before its handler has returned.
@@ -197,4 +213,4 @@ impl Drop for Running {
 
 #[derive(Debug, thiserror::Error)]
 #[error("Invalid arguments: {0}")]
-struct BadArguments(Mismatch);
+pub(super) struct BadArguments(pub(super) Mismatch);

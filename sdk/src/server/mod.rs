@@ -8,11 +8,13 @@ mod context;
 mod definition;
 mod dispatch;
 mod handler;
+mod jobs;
 mod output;
 mod registry;
 mod state;
 mod subscriptions;
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +29,7 @@ pub use ask::{Answer, Asked, NoAnswer};
 pub use context::{Context, TraceContext};
 pub use definition::{Definition, PromptDef, ResourceDef, ToolDef};
 pub use handler::{Handler, Run};
+pub use jobs::{JobLimits, JobMode};
 pub use output::{PromptOutput, ResourceOutput, Structured, ToolOutput, truncate};
 pub use registry::{Primitive, ServerHandle};
 pub use state::State;
@@ -52,6 +55,7 @@ struct Setup {
     sealer: Sealer,
     store: Store,
     blocking: Arc<blocking::Pool>,
+    jobs: Arc<jobs::Jobs>,
     limits: Limits,
     #[cfg(feature = "http")]
     http: mcpwire_http::HttpOptions,
@@ -78,6 +82,7 @@ impl Server {
             sealer: Sealer::default(),
             store: Store::memory(),
             blocking: Arc::new(blocking::Pool::new(64)),
+            jobs: jobs::Jobs::new(JobLimits::default()),
             limits: Limits::default(),
             #[cfg(feature = "http")]
             http: mcpwire_http::HttpOptions::default(),
@@ -171,7 +176,9 @@ impl Server {
     pub fn store(self, store: Store) -> Self {
         let store = store.scoped(&self.0.info.name);
         self.0.registry.share(store.clone());
-        self.set(|setup| (setup.sealer, setup.store) = (store.sealer(), store))
+        // A clone of this server may go on with the earlier store, so the two must not share running jobs.
+        let limits = self.0.jobs.limits;
+        self.job_limits(limits).set(|setup| (setup.sealer, setup.store) = (store.sealer(), store))
     }
 
     /// Sets how the state between the runs of a handler that asks for input is sealed. Default: for an
@@ -193,6 +200,12 @@ impl Server {
         self.set(|setup| setup.limits = limits)
     }
 
+    /// Sets how many [jobs](JobMode) may run, and what is kept of them for how long.
+    #[must_use]
+    pub fn job_limits(self, limits: JobLimits) -> Self {
+        self.set(|setup| setup.jobs = jobs::Jobs::new(limits))
+    }
+
     /// A handle to change what the server offers while it serves.
     pub fn handle(&self) -> ServerHandle {
         self.0.registry.clone()
@@ -203,10 +216,13 @@ impl Server {
     /// From here on, `println!` and child processes write to standard error, so they cannot corrupt the stream.
     pub async fn serve_stdio(self) -> Result<()> {
         let limits = self.ready()?;
-        Ok(mcpwire_stdio::serve_stdio(self, limits, termination()?).await?)
+        let served = mcpwire_stdio::serve_stdio(self.clone(), limits, termination()?).await;
+        self.wind_down().await;
+        Ok(served?)
     }
 
-    /// Serves one client over a pair of streams, until the input ends.
+    /// Serves one client over a pair of streams, until the input ends. Jobs run on, since a clone may serve
+    /// another: [`Service::wind_down`] ends them.
     pub async fn serve_stream(
         self,
         input: impl AsyncRead + Unpin,
@@ -272,6 +288,10 @@ impl Service for Server {
     #[inline]
     fn call(&self, request: &Request) -> Call {
         self.call_from(0, request)
+    }
+
+    fn wind_down(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(self.0.jobs.interrupt_all(self.0.limits.drain_at_shutdown))
     }
 }
 

@@ -11,6 +11,7 @@ use mcpwire_service::store::Store;
 
 use super::catalog::{Catalog, Table};
 use super::definition::Entry;
+use super::jobs::{self, JobMode};
 use super::state::StateType;
 use super::subscriptions::{Hub, Topic};
 use super::{PromptDef, ResourceDef, ToolDef};
@@ -55,22 +56,25 @@ pub(super) enum Offer {
     Prompts,
     Completions,
     Logging,
+    Tasks,
+    /// The tools that follow a polled job.
+    JobTools,
 }
 
 impl ServerHandle {
     /// Adds a tool, or replaces the one with its name. Calls that are running finish as they began.
     pub fn add_tool(&self, tool: impl Into<ToolDef>) -> Result<()> {
-        tool.into().build().map(|entry| self.put(entry))
+        tool.into().build().and_then(|entry| self.put(entry))
     }
 
     /// Adds a resource or a resource template, or replaces the one with its URI.
     pub fn add_resource(&self, resource: impl Into<ResourceDef>) -> Result<()> {
-        resource.into().build().map(|entry| self.put(entry))
+        resource.into().build().and_then(|entry| self.put(entry))
     }
 
     /// Adds a prompt, or replaces the one with its name.
     pub fn add_prompt(&self, prompt: impl Into<PromptDef>) -> Result<()> {
-        prompt.into().build().map(|entry| self.put(entry))
+        prompt.into().build().and_then(|entry| self.put(entry))
     }
 
     /// Removes a tool, and says whether there was one.
@@ -113,8 +117,7 @@ impl ServerHandle {
         if self.catalog(entry.shelf).contains(&entry.key) {
             return Err(Error::new(format!("{:?} is added to the server twice", entry.key)));
         }
-        self.shelve(entry);
-        Ok(())
+        self.shelve(entry)
     }
 
     pub(super) fn declare(&self, primitive: Primitive) {
@@ -172,13 +175,20 @@ impl ServerHandle {
         self.0.catalogs.iter().for_each(Catalog::thaw);
     }
 
-    fn put(&self, entry: Entry) {
+    fn put(&self, entry: Entry) -> Result<()> {
         let primitive = entry.shelf.primitive();
-        self.shelve(entry);
-        self.list_changed(primitive);
+        self.shelve(entry).map(|()| self.list_changed(primitive))
     }
 
-    fn shelve(&self, entry: Entry) {
+    fn shelve(&self, entry: Entry) -> Result<()> {
+        match entry.job {
+            Some(JobMode::Polled) if !self.offers(Offer::JobTools) => {
+                jobs::tools().into_iter().try_for_each(|tool| self.add(tool.build()))?;
+                self.offer(Offer::JobTools);
+            }
+            Some(JobMode::Optional | JobMode::Required) => self.offer(Offer::Tasks),
+            _ => {}
+        }
         let shelf = entry.shelf;
         self.declare(shelf.primitive());
         if entry.handler.uses_context {
@@ -188,6 +198,7 @@ impl ServerHandle {
             self.offer(Offer::Completions);
         }
         self.catalog(shelf).insert(entry);
+        Ok(())
     }
 
     fn remove(&self, shelf: Shelf, key: &str) -> bool {

@@ -94,7 +94,7 @@ fn members(object: &mut Object<'_>, members: &JsonObject, except: &[&str]) {
 }
 
 /// Appends a content block. Its bulk goes through the vectorised writer instead of serde's byte by byte one.
-fn content(out: &mut Vec<u8>, content: &Content) {
+pub(super) fn content(out: &mut Vec<u8>, content: &Content) {
     let (kind, media) = match content {
         Content::Image(media) => ("image", media),
         Content::Audio(media) => ("audio", media),

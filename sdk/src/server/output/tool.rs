@@ -86,7 +86,7 @@ fn plain(run: Run<'_>, content: &str) -> Result<Reply> {
 }
 
 fn text(run: Run<'_>, text: &str, more_members: &[u8]) -> Reply {
-    Reply::fitted(super::complete(run.setup, run.request.revision(), text.len(), None, |result| {
+    Reply::fitted(super::complete(run.setup, run.revision(), text.len(), None, |result| {
         only_text(result, text);
         result.raw_members(more_members);
     }))
@@ -107,7 +107,7 @@ fn general(run: Run<'_>, result: &CallToolResult, structured: Option<&[u8]>) -> 
     }
     let as_text = structured.filter(|_| result.content.is_empty()).map(str::from_utf8).transpose()?;
     let size = result.content.iter().map(super::size).sum::<usize>() + 2 * structured.map_or(0, <[u8]>::len);
-    let revision = run.request.revision();
+    let revision = run.revision();
     let encoded = super::complete(run.setup, revision, size, result.meta.as_ref(), |object| {
         match as_text {
             Some(json) => only_text(object, json),

@@ -6,6 +6,7 @@
 mod changes;
 mod documents;
 mod forms;
+mod jobs;
 mod media;
 mod questions;
 mod tools;
@@ -30,7 +31,7 @@ struct Arguments {
 async fn main() -> mcpwire::Result<()> {
     let server = Server::new("mcpwire-conformance", env!("CARGO_PKG_VERSION"))
         .instructions("Every tool, resource and prompt here is a test fixture.");
-    let groups = [tools::add, questions::add, forms::add, changes::add, documents::add];
+    let groups = [tools::add, questions::add, forms::add, changes::add, documents::add, jobs::add];
     let mut server = groups.into_iter().fold(server, |server, add| add(server));
 
     let arguments = Arguments::parse();

@@ -27,4 +27,13 @@ async fn inline_and_async() {}
 #[resource(name = "notes")]
 fn no_uri() {}
 
+#[tool(job)]
+fn job_without_a_mode() {}
+
+#[tool(job = "polled", inline)]
+fn job_in_place() {}
+
+#[tool(asks_first)]
+fn asks_before_no_job() {}
+
 fn main() {}

@@ -1,0 +1,70 @@
+//! The list of one owner's jobs. Each start swaps it, which makes caps and keys exact across replicas.
+
+use mcpwire_core::protocol::RpcError;
+use mcpwire_service::store::Change;
+use serde::{Deserialize, Serialize};
+
+use super::record::{Job, later};
+use super::table::{self, Table};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Roster {
+    /// The oldest is first.
+    jobs: Vec<Line>,
+    #[serde(skip)]
+    version: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    idempotency_key: Option<String>,
+    /// A start has seen that it ended, so no later one need look.
+    ended: bool,
+}
+
+impl Roster {
+    pub(super) async fn read(table: Table<'_>, owner: &str) -> Result<Self, RpcError> {
+        let Some(record) = table.read(&key(owner)).await? else { return Ok(Self::default()) };
+        Ok(Self { version: Some(record.version), ..table::decode(&record)? })
+    }
+
+    pub(super) fn ids(&self) -> Vec<&str> {
+        self.jobs.iter().map(|line| &*line.id).collect()
+    }
+
+    /// The last job that was started with this key. It may have expired.
+    pub(super) fn started_with(&self, key: &str) -> Option<&str> {
+        self.jobs.iter().rfind(|line| line.idempotency_key.as_deref() == Some(key)).map(|line| &*line.id)
+    }
+
+    pub(super) async fn running(&mut self, table: Table<'_>) -> Result<Vec<Job>, RpcError> {
+        let unseen: Vec<_> = self.jobs.iter().filter(|line| !line.ended).map(|line| &*line.id).collect();
+        let mut running = table.jobs(&unseen).await?;
+        running.retain(Job::is_running);
+        for line in self.jobs.iter_mut().filter(|line| !line.ended) {
+            line.ended = running.iter().all(|job| job.id != line.id);
+        }
+        Ok(running)
+    }
+
+    /// The changes that add `job` and drop what is past `max_kept`. They fail if the roster has changed.
+    pub(super) fn add(mut self, table: Table<'_>, job: &Job, idempotency_key: Option<String>) -> Vec<Change> {
+        let limits = table.limits();
+        self.jobs.push(Line { id: job.id.clone(), idempotency_key, ended: false });
+        let excess = self.jobs.len().saturating_sub(limits.max_kept);
+        let dropped = self.jobs.extract_if(.., |line| line.ended).take(excess);
+        let mut changes: Vec<_> = dropped.flat_map(|line| table::delete_job(&line.id)).collect();
+        // No job on it can last longer, so that extending one need not touch it.
+        let expires = later(later(job.created_ms, limits.max_lifetime.max(limits.lifetime)), limits.lifetime);
+        changes.push(table::put(key(&job.owner), &self, expires).expecting(self.version));
+        changes.push(table::put_job(job).expecting(None));
+        changes
+    }
+}
+
+fn key(owner: &str) -> String {
+    format!("jobs-of/{owner}")
+}
