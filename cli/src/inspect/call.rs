@@ -1,6 +1,7 @@
 //! `mcpwire call`, `read` and `prompt`: one request and its result.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use console::style;
 use mcpwire::Error;
@@ -59,7 +60,9 @@ impl Call {
     /// Returns whether the tool succeeded.
     pub(super) async fn run(self) -> mcpwire::Result<bool> {
         let (untyped, dialogue) = (self.given.read()?, Dialogue::default());
-        let call = self.target.session(dialogue.client(), None, async |client| {
+        // Whoever started a long task can end it with Ctrl-C.
+        let client = dialogue.client().max_timeout(Duration::MAX);
+        let call = self.target.session(client, None, async |client| {
             let call = client.call_tool(&self.tool, untyped.for_tool(client, &self.tool).await?);
             if self.json {
                 return Ok(!is_error(&print_raw(call, &dialogue).await?));

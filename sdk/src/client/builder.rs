@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpwire_core::Json;
-use mcpwire_core::protocol::{LogLevel, Revision};
+use mcpwire_core::protocol::{Capability, LogLevel, Revision};
 use mcpwire_service::upstream::{Traffic, Upstream, UpstreamError, UpstreamOptions};
 use mcpwire_service::{Limits, Service};
+use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::process::Command;
 
@@ -62,6 +63,13 @@ impl ClientBuilder {
     /// Sets how many pages a list may have. Default: 10,000.
     pub fn max_pages(mut self, max_pages: usize) -> Self {
         self.settings.max_pages = max_pages;
+        self
+    }
+
+    /// Sets whether a server may answer a tool call with a task, which the call then follows to its end.
+    /// Default: it may. With `false`, a [declared](Self::capability) extension gives tasks as they come.
+    pub fn follow_tasks(mut self, follows: bool) -> Self {
+        self.settings.follows_tasks = follows;
         self
     }
 
@@ -166,17 +174,32 @@ impl ClientBuilder {
         let mut capabilities = self.callbacks.capabilities();
         capabilities.extend(self.capabilities);
         let roots = capabilities.contains_key("roots");
-        let (capabilities, callbacks) = (encode::model_to_vec(&capabilities), Arc::new(self.callbacks));
+        let (declared, callbacks) = (encode::model_to_vec(&capabilities), Arc::new(self.callbacks));
         let view = |json| Json::parse(json).map_err(|error| ClientError::Encode(error.to_string()));
         let info = self.info.as_ref().map(encode::model_to_vec);
-        let mut options = self.options.limits(self.limits).capabilities(view(&capabilities)?).roots(roots);
+        let mut options = self.options.limits(self.limits).capabilities(view(&declared)?).roots(roots);
         if let Some(info) = &info {
             options = options.client_info(view(info)?);
         }
         let upstream = connect(options.host(callbacks.clone())).await?;
-        let meta = super::meta_members(&capabilities, callbacks.log.as_ref().map(|(level, _)| *level));
-        let shared =
-            Shared { upstream, callbacks, meta, settings: self.settings, mirrors: Default::default() };
+        // Each request repeats the capabilities, so this one goes only to a server that has a use for it.
+        let offered = upstream
+            .discovery()
+            .json()
+            .get("capabilities")
+            .is_some_and(|all| Capability::Tasks.is_declared_in(all));
+        if offered
+            && self.settings.follows_tasks
+            && let Some(extensions) = capabilities.entry("extensions").or_insert(json!({})).as_object_mut()
+        {
+            extensions.entry(Capability::TASKS_EXTENSION).or_insert(json!({}));
+        }
+        let meta = super::meta_members(
+            &encode::model_to_vec(&capabilities),
+            callbacks.log.as_ref().map(|(level, _)| *level),
+        );
+        let (mirrors, cancelling) = Default::default();
+        let shared = Shared { upstream, callbacks, meta, settings: self.settings, mirrors, cancelling };
         Ok(Client(Arc::new(shared)))
     }
 }
@@ -187,7 +210,7 @@ impl Default for ClientBuilder {
         Self {
             options: UpstreamOptions::default(),
             limits: Limits::default(),
-            settings: Settings { timeout, max_timeout, max_pages: 10_000 },
+            settings: Settings { timeout, max_timeout, max_pages: 10_000, follows_tasks: true },
             callbacks: Callbacks::default(),
             info: None,
             capabilities: JsonObject::new(),

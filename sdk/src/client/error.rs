@@ -26,6 +26,15 @@ pub enum ClientError {
     /// The server still asked for input after this many rounds.
     #[error("the call still needs input after {0} rounds (max_input_rounds)")]
     TooManyRounds(usize),
+    /// The call became a task, and someone else cancelled that. This is the server's word on why.
+    #[error("the server's task was cancelled: {}", .0.escape_debug())]
+    TaskCancelled(String),
+    /// The call became a task, which ended in this error.
+    #[error("the server's task failed: {} (error {})", .0.message().escape_debug(), .0.code().0)]
+    TaskFailed(RpcError),
+    /// The call became a task, and asking after that gave this error. The task may have run, or still run.
+    #[error("the server's task could not be followed: {0}")]
+    TaskLost(Box<Self>),
     /// A list would not end.
     #[error("the server's list does not end: {0}")]
     EndlessList(String),
@@ -46,12 +55,17 @@ impl ClientError {
             ),
             Self::Encode(_) | Self::EndlessList(_) => true,
             Self::Decode(_) | Self::Input(_) | Self::TooManyRounds(_) => false,
+            Self::TaskCancelled(_) | Self::TaskFailed(_) | Self::TaskLost(_) => false,
         }
     }
 
     /// What went wrong, if no answer came.
     pub fn link_cause(&self) -> Option<&Cause> {
-        if let Self::Link(error) = self { Some(error.cause()) } else { None }
+        match self {
+            Self::Link(error) => Some(error.cause()),
+            Self::TaskLost(error) => error.link_cause(),
+            _ => None,
+        }
     }
 }
 

@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::time::Duration;
 
-use mcpwire_core::protocol::{ErrorCode, Method, RpcError, meta};
+use mcpwire_core::protocol::{ErrorCode, Method, meta};
 use mcpwire_core::write::{self, Object};
 use mcpwire_core::{Frame, Json, Message};
 use mcpwire_service::upstream::{Cause, Host, LinkError, Patience, UpstreamError};
-use mcpwire_service::{Call, Caller, Encoded, Request};
+use mcpwire_service::{Call, Caller, Encoded, Reply, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout_at};
@@ -18,7 +18,8 @@ use super::{Client, ClientError, RawResult, Settings};
 use crate::model::ProgressParams;
 use crate::{encode, schema};
 
-/// A request that is sent when it is awaited. Dropping it before it ends cancels it.
+/// A request that is sent when it is awaited. Dropping it before it ends cancels it, and its task if it
+/// has become one.
 #[must_use = "a request is sent only when it is awaited"]
 pub struct Invocation<'a, T> {
     request: Result<Request, ClientError>,
@@ -27,10 +28,10 @@ pub struct Invocation<'a, T> {
 }
 
 /// The part of an invocation that does not depend on its result's type.
-struct Run<'a> {
-    client: &'a Client,
-    settings: Settings,
-    on_progress: Option<Box<dyn FnMut(ProgressParams) + Send + 'a>>,
+pub(super) struct Run<'a> {
+    pub(super) client: &'a Client,
+    pub(super) settings: Settings,
+    pub(super) on_progress: Option<Box<dyn FnMut(ProgressParams) + Send + 'a>>,
 }
 
 impl<'a, T> Invocation<'a, T> {
@@ -124,6 +125,9 @@ impl Run<'_> {
             };
             match answer.json().get("resultType").and_then(Json::text) {
                 Some(kind) if kind == "input_required" => {}
+                Some(kind) if kind == "task" && self.settings.follows_tasks => {
+                    return Box::pin(self.follow(&request, answer, patience)).await;
+                }
                 _ => return Ok(answer),
             }
             if round == upstream.limits().max_input_rounds {
@@ -193,13 +197,7 @@ impl Client {
         let [wanted, state] = answer.json().pick(["inputRequests", "requestState"]);
         let mut responses = Vec::new();
         for asked in wanted.into_iter().flat_map(Json::members) {
-            let [method, params] = asked.value.pick(["method", "params"]);
-            let method = method.and_then(Json::text).and_then(Method::from_text);
-            let method = method.ok_or_else(|| ClientError::Input("it is of an unknown kind".into()))?;
-            let call =
-                Call::guarded(|| self.0.callbacks.answer(method, params.unwrap_or(Json::EMPTY_OBJECT)));
-            let unanswered = |error: RpcError| ClientError::Input(error.message().into());
-            responses.push((asked.key, call.outcome().await.map_err(unanswered)?));
+            responses.push((asked.key, self.respond(asked.value).await?));
         }
         if responses.is_empty() {
             // The server only wants to be asked again, and is given longer each time.
@@ -217,6 +215,15 @@ impl Client {
             }
         });
         retry.map_err(unencodable)
+    }
+
+    /// Has a callback answer one input request.
+    pub(super) async fn respond(&self, asked: Json<'_>) -> Result<Reply, ClientError> {
+        let [method, params] = asked.pick(["method", "params"]);
+        let method = method.and_then(Json::text).and_then(Method::from_text);
+        let method = method.ok_or_else(|| ClientError::Input("it is of an unknown kind".into()))?;
+        let call = Call::guarded(|| self.0.callbacks.answer(method, params.unwrap_or(Json::EMPTY_OBJECT)));
+        call.outcome().await.map_err(|error| ClientError::Input(error.message().into()))
     }
 }
 

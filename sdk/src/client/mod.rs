@@ -6,6 +6,7 @@ mod error;
 mod invocation;
 mod lists;
 mod subscription;
+mod task;
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use mcpwire_service::upstream::Upstream;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::process::Command;
+use tokio::sync::watch;
 
 pub use builder::ClientBuilder;
 pub use error::ClientError;
@@ -59,6 +61,8 @@ struct Shared {
     meta: Vec<u8>,
     settings: Settings,
     mirrors: lists::Mirrors,
+    /// Each `tasks/cancel` that is on its way holds a receiver.
+    cancelling: watch::Sender<()>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +70,7 @@ struct Settings {
     timeout: Duration,
     max_timeout: Duration,
     max_pages: usize,
+    follows_tasks: bool,
 }
 
 impl Client {
@@ -92,7 +97,8 @@ impl Client {
 
     /// Calls a tool. `arguments` is anything that serialises to an object, or `()` for none.
     ///
-    /// A tool that fails gives a result with [`is_error`](CallToolResult::is_error), not an `Err`.
+    /// A tool that fails gives a result with [`is_error`](CallToolResult::is_error), not an `Err`. If the
+    /// server answers with a task, that is followed to its end.
     pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Invocation<'_, CallToolResult> {
         Invocation::with_arguments(self, Method::CallTool, name, &arguments)
     }
@@ -152,8 +158,10 @@ impl Client {
     }
 
     /// Fails the calls in flight, and waits until a child has ended or a session is deleted. Without this,
-    /// a child that is still running when the runtime shuts down is killed.
+    /// a child that is still running when the runtime shuts down is killed. The tasks of calls that were
+    /// dropped are cancelled first.
     pub async fn close(&self) {
+        self.0.cancelling.closed().await;
         self.0.upstream.close().await;
     }
 }
