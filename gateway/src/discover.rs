@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpwire::Revision;
 use mcpwire::service::{Call, Encoded, Reply};
 use mcpwire::wire::protocol::meta;
 use mcpwire::wire::write::{self, Object};
+use mcpwire::{Capability, Revision};
 
 use crate::upstreams::Kind;
 use crate::view::View;
 
 /// Declares every capability, since a server may come to offer anything and a legacy client asks only
 /// once. The servers' instructions are passed on if they are up within a moment.
-pub(crate) fn discover(view: Arc<View>) -> Call {
+pub(crate) fn discover(view: Arc<View>, revision: Revision) -> Call {
     Call::future(async move {
         _ = tokio::time::timeout(Duration::from_secs(1), view.settle(Kind::Tools, |_| true)).await;
         Ok(Reply::new(Encoded::object(|result| {
@@ -21,7 +21,12 @@ pub(crate) fn discover(view: Arc<View>) -> Call {
             write::array(result.key("supportedVersions"), newest_first, |out, revision| {
                 write::string(out, revision.name())
             });
-            result.raw("capabilities", CAPABILITIES.as_bytes());
+            let mut capabilities = result.object("capabilities");
+            capabilities.raw_members(CAPABILITIES.as_bytes());
+            if !revision.is_legacy() {
+                capabilities.object("extensions").object(Capability::TASKS_EXTENSION);
+            }
+            drop(capabilities);
             let instructions = instructions(&view);
             if !instructions.is_empty() {
                 result.string("instructions", &instructions);
@@ -56,6 +61,6 @@ fn instructions(view: &View) -> String {
 }
 
 const CAPABILITIES: &str = concat!(
-    r#"{"tools":{"listChanged":true},"prompts":{"listChanged":true},"#,
-    r#""resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}}"#
+    r#""tools":{"listChanged":true},"prompts":{"listChanged":true},"#,
+    r#""resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}"#
 );

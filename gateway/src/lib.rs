@@ -193,7 +193,8 @@ impl Gateway {
             (Some(method), decision) if method.has_subject() => relay::relay(self, request, decision),
             (_, Decision::Refuse(error)) => error.into(),
             (Some(Method::Complete), _) => relay::complete(self, request),
-            (Some(Method::Discover), _) => discover::discover(self.view(request)),
+            (Some(method), _) if method.is_about_task() => relay::task(self, request),
+            (Some(Method::Discover), _) => discover::discover(self.view(request), request.revision()),
             (Some(Method::Listen), _) => listen::listen(self.view(request), request),
             (method, _) => match Kind::ALL.into_iter().find(|kind| Some(kind.list_method()) == method) {
                 Some(kind) => self.view(request).list(kind, request),

@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 use crate::audit::AuditLog;
 use crate::config::{Config, ConfigError, ServerConfig, Settings};
 use crate::metrics::{Meters, Metrics};
+use crate::relay::Holds;
 use crate::upstreams::{Instance, Source, Tasks};
 use crate::view::{Catalogue, Offers};
 
@@ -23,6 +24,8 @@ pub(crate) struct Setup {
     pub(crate) unrouted: Arc<Meters>,
     /// Callers whose servers list the very same things share one copy.
     pub(crate) last_catalogue: Mutex<Weak<Catalogue>>,
+    /// It passes from each setup to the next.
+    pub(crate) holds: Arc<Holds>,
     reported: Mutex<HashSet<String>>,
 }
 
@@ -83,6 +86,7 @@ impl Setup {
             audit,
             unrouted,
             last_catalogue: Mutex::default(),
+            holds: before.map(|before| before.holds.clone()).unwrap_or_default(),
             reported: Mutex::default(),
         })
     }

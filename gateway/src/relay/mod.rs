@@ -2,13 +2,14 @@
 
 mod approval;
 mod record;
+mod tasks;
 
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use mcpwire::service::{Call, Encoded, Outcome, Reply, Request, Sealer, Service};
 use mcpwire::wire::Json;
-use mcpwire::{ErrorCode, Method, RpcError};
+use mcpwire::{Capability, ErrorCode, Method, RpcError};
 use memchr::arch::all::packedpair::HeuristicFrequencyRank;
 use memchr::memmem::{Finder, FinderBuilder};
 
@@ -20,6 +21,7 @@ use crate::{Decision, Gateway};
 use approval::Clearance;
 pub(crate) use record::Ending;
 use record::Record;
+pub(crate) use tasks::{Holds, task};
 
 /// A call that goes no further, with its answer.
 struct Stop(Ending, Outcome);
@@ -141,14 +143,14 @@ fn splice(
     let call = upstream.relay(clearance.request.as_deref().unwrap_or(&record.request), subject, mirrors);
     let (approved, sealer) = (clearance.approved, sealer.clone());
     call.map(move |outcome| {
-        let is_legacy = upstream.revision().is_legacy();
-        drop(upstream);
-        let ending = outcome.as_ref().map_or(Ending::Failed, |reply| ending_of(reply.result()));
+        let ending =
+            outcome.as_ref().map_or(Ending::Failed, |reply| ending_of(&record.request, reply.result()));
         let outcome = match ending {
             Ending::InputRequired => {
-                let home = record.home(is_legacy);
+                let home = record.home(upstream.revision().is_legacy());
                 outcome.and_then(|reply| approval::reseal(&record.request, &reply, approved, home, &sealer))
             }
+            Ending::Task => outcome.and_then(|reply| tasks::hand_out(&record, &upstream, &reply, &sealer)),
             Ending::Failed => outcome.inspect_err(|error| {
                 if error.code() == ErrorCode::HEADER_MISMATCH {
                     record.distrust_tools();
@@ -156,6 +158,7 @@ fn splice(
             }),
             _ => outcome,
         };
+        drop(upstream);
         record.end(ending);
         outcome
     })
@@ -174,17 +177,19 @@ impl HeuristicFrequencyRank for Punctuation {
     }
 }
 
-/// Nearly every result has neither of the two words, and is not read at all.
+/// Nearly every result has none of these words, and is not read at all.
 #[inline]
-fn ending_of(result: &Encoded) -> Ending {
-    static WORDS: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| {
-        [r#""isError""#, r#""input_required""#]
+fn ending_of(request: &Request, result: &Encoded) -> Ending {
+    static WORDS: LazyLock<[Finder<'_>; 3]> = LazyLock::new(|| {
+        [r#""isError""#, r#""input_required""#, r#""task""#]
             .map(|word| FinderBuilder::new().build_forward_with_ranker(Punctuation, word))
     });
+    let words = &WORDS[..2 + usize::from(request.supports(Capability::Tasks))];
     let json =
-        WORDS.iter().any(|word| word.find(result.as_ref()).is_some()).then(|| result.json().ok()).flatten();
+        words.iter().any(|word| word.find(result.as_ref()).is_some()).then(|| result.json().ok()).flatten();
     match json.map(|json| json.pick(["resultType", "isError"])) {
         Some([Some(kind), _]) if kind.says("input_required") => Ending::InputRequired,
+        Some([Some(kind), _]) if kind.says("task") && words.len() == WORDS.len() => Ending::Task,
         Some([_, Some(flag)]) if flag.as_bool() == Some(true) => Ending::ToolError,
         _ => Ending::Ok,
     }

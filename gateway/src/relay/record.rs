@@ -20,6 +20,7 @@ pub(crate) enum Ending {
     ToolError,
     Failed,
     InputRequired,
+    Task,
     Cancelled,
     Asked,
     Denied,
@@ -37,6 +38,7 @@ impl Ending {
             "tool_error",
             "error",
             "input_required",
+            "task",
             "cancelled",
             "asked",
             "denied",
@@ -56,7 +58,7 @@ pub(super) struct Record {
     pub(super) request: Box<Request>,
     pub(super) rerouted: Option<String>,
     pub(super) slot: Option<OwnedSemaphorePermit>,
-    setup: Arc<Setup>,
+    pub(super) setup: Arc<Setup>,
     /// The feed is held so that its caller counts as active.
     route: Option<(Arc<Member>, Arc<Feed>)>,
     began: Instant,
@@ -83,12 +85,14 @@ impl Record {
         self.route = Some((route.member.clone(), route.feed.clone()));
     }
 
+    pub(super) fn member(&self) -> Option<&Member> {
+        self.route.as_ref().map(|(member, _)| &**member)
+    }
+
     /// This replica, if no other could go on with the call: its server runs here, or keeps a session.
     pub(super) fn home(&self, is_legacy: bool) -> Option<u64> {
-        let is_local = self
-            .route
-            .as_ref()
-            .is_some_and(|(member, _)| !matches!(member.config.connection.way, Way::Url(_)));
+        let is_local =
+            self.member().is_some_and(|member| !matches!(member.config.connection.way, Way::Url(_)));
         (is_legacy || is_local).then_some(self.setup.replica)
     }
 
@@ -114,7 +118,7 @@ impl Record {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        let (took, member) = (self.began.elapsed(), self.route.as_ref().map(|(member, _)| member));
+        let (took, member) = (self.began.elapsed(), self.member());
         let meters = member.map_or(&self.setup.unrouted, |member| &member.source.meters);
         meters.count(self.request.method().unwrap_or(Method::CallTool), self.ending, took);
         if let Some(audit) = &self.setup.audit {

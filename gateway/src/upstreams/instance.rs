@@ -133,10 +133,9 @@ impl Instance {
         self.evicted.store(true, Relaxed);
     }
 
-    /// Whether a call on it waits for an answer from the one caller whose instance it is.
+    /// Whether a call or a task on it waits for the one caller whose instance it is.
     pub(crate) fn awaits_its_owner(&self) -> bool {
-        !self.source.connection.shared
-            && self.live.load().as_ref().is_some_and(|live| live.has_parked_calls())
+        !self.source.connection.shared && !self.stateless.load(Relaxed) && self.has_calls()
     }
 
     fn has_calls(&self) -> bool {

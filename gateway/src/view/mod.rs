@@ -163,6 +163,11 @@ impl Routes {
         }
     }
 
+    /// The route to a server by its name in the config.
+    pub(crate) fn server(&self, name: &str) -> Option<Route<'_>> {
+        self.route(self.setup.members.iter().position(|member| member.name() == name)?, None)
+    }
+
     /// A server that may have the name `key` but could never be asked for its list, and why not.
     pub(crate) fn obstacle(&self, kind: Kind, key: &str) -> Option<(Route<'_>, Unavailable)> {
         let routes = (0..self.feeds.len()).filter_map(|index| self.route(index, None));
