@@ -11,3 +11,4 @@ mod operation;
 mod policy;
 mod relay;
 mod replicas;
+mod tasks;

@@ -12,7 +12,7 @@ pub(super) struct Handle {
     pub(super) server: String,
     /// The server's own id for the task.
     pub(super) task: String,
-    /// The [hold](super::Holds) on the process that has the task, if that is one of this gateway's.
+    /// The [hold](super::Holds) on the connection that started the task, at the replica that made the handle.
     pub(super) hold: Option<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! Keeps a process running, through idleness and reloads, while a caller may come back for a task in it.
+//! Keeps a connection, and so a child, through idleness and reloads while a caller may come back for a task.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,8 +24,14 @@ struct Hold {
 struct Release(Arc<Holds>, u64);
 
 impl Holds {
-    /// Holds `upstream` for `term`, or until it closes. If there are too many holds, there is none.
-    pub(super) fn add(self: &Arc<Self>, upstream: &Lease, term: Duration, tasks: &Tasks) -> Option<u64> {
+    /// Holds `upstream` for `term`, or until it closes or `until` ends. Past the cap on holds, there is none.
+    pub(super) fn add(
+        self: &Arc<Self>,
+        upstream: &Lease,
+        term: Duration,
+        tasks: &Tasks,
+        until: impl Future<Output = ()> + Send + 'static,
+    ) -> Option<u64> {
         // Random, so that a handle from another process, or from before a restart, names none of this one's.
         let (id, (term, mut terms)) = (u64::from_ne_bytes(unguessable()), watch::channel(term));
         let mut holds = self.0.lock();
@@ -47,6 +53,7 @@ impl Holds {
             };
             tokio::select! {
                 () = lapse => {}
+                () = until => {}
                 _ = upstream.closed() => {}
             }
         });

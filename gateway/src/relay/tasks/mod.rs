@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use mcpwire::service::{Call, Encoded, Outcome, Reply, Request, Sealer, Service};
 use mcpwire::wire::Json;
-use mcpwire::{Capability, ErrorCode, Method, RpcError};
+use mcpwire::wire::protocol::meta;
+use mcpwire::{Capability, ErrorCode, Method, Principal, RpcError};
 
 use super::{Record, unreachable};
 use crate::Gateway;
@@ -25,10 +26,15 @@ pub(super) fn hand_out(record: &Record, upstream: &Lease, reply: &Reply, sealer:
         .and_then(Json::text)
         .zip(record.member())
         .ok_or_else(|| RpcError::internal("The server answered with a task that has no id"))?;
-    let hold = record
-        .home(false)
-        .and_then(|_| record.setup.holds.add(upstream, lifetime(created), &member.source.tasks));
-    let handle = Handle { server: member.name().into(), task: task.decode().into(), hold };
+    let (task, principal) = (task.decode().into_owned(), record.request.principal().cloned());
+    let hold = match record.home(false).is_some() || principal.is_some() {
+        true => {
+            let policing = cancel_if_revoked(principal, upstream.clone(), cancellation(&task)?);
+            record.setup.holds.add(upstream, lifetime(created), &member.source.tasks, policing)
+        }
+        false => None,
+    };
+    let handle = Handle { server: member.name().into(), task, hold };
     Ok(renamed(created, &handle.seal(&record.request, sealer)?))
 }
 
@@ -58,6 +64,21 @@ pub(crate) fn task(gateway: &Gateway, request: &Request) -> Call {
     })
 }
 
+/// The server knows only the gateway, so it cannot tell that the caller's key is gone.
+async fn cancel_if_revoked(principal: Option<Principal>, upstream: Lease, cancel: Request) {
+    let Some(principal) = principal else { return std::future::pending().await };
+    principal.revoked().await;
+    _ = upstream.call(&cancel).outcome().await;
+}
+
+fn cancellation(task: &str) -> Result<Request, RpcError> {
+    let bare = Request::new(Method::CancelTask.name(), |params| _ = params.string("taskId", task))?;
+    bare.with_params(&["_meta"], |params| {
+        let mut meta = params.object("_meta");
+        meta.object(meta::CLIENT_CAPABILITIES).object("extensions").object(Capability::TASKS_EXTENSION);
+    })
+}
+
 /// The caller's connection to a server. One that keeps its tasks in a store has them after a restart too.
 async fn connect(gateway: &Gateway, request: &Request, server: &str) -> Result<Lease, RpcError> {
     let view = gateway.view(request);
@@ -66,7 +87,7 @@ async fn connect(gateway: &Gateway, request: &Request, server: &str) -> Result<L
     if upstream.revision().is_legacy() { Err(unknown()) } else { Ok(upstream) }
 }
 
-/// How much longer a task's process is needed, if this outcome tells.
+/// How much longer a task's connection is needed, if this outcome tells.
 fn term(setup: &Setup, method: Option<Method>, outcome: &Outcome) -> Option<Duration> {
     // The reply that has the end may be lost on its way, and be asked for again.
     let afterwards = setup.settings.idle.min(Duration::from_secs(60));
@@ -98,5 +119,5 @@ fn unknown() -> RpcError {
 }
 
 const FINAL: [&str; 3] = ["completed", "failed", "cancelled"];
-/// How long a process is kept for a task that nobody asks after.
+/// How long a connection is kept for a task that nobody asks after.
 const LONGEST_SILENCE: Duration = Duration::from_secs(86_400);
