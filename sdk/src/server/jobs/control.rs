@@ -22,13 +22,7 @@ impl Table<'_> {
 
     /// Asks the job's runner to stop it.
     pub(super) async fn stop(self, job: Job) -> Result<Job, RpcError> {
-        let job = self
-            .change(job, |job| job.is_running() && !std::mem::replace(&mut job.stop_requested, true))
-            .await?;
-        if job.is_running() {
-            self.nudge(&job.id);
-        }
-        Ok(job)
+        self.change(job, |job| job.is_running() && !std::mem::replace(&mut job.stop_requested, true)).await
     }
 
     /// Has the job last that long from now, as far as `max_lifetime` allows. This never shortens it.
@@ -66,15 +60,19 @@ impl Table<'_> {
                 "The answers pass the limit of {limit} bytes (max_result)"
             )));
         }
-        if job.is_running() && job.questions.is_empty() {
-            self.nudge(&job.id);
-        }
         Ok(job)
     }
 
-    /// Spares the store a round trip if `edit` finds nothing to do in the job as it was just read.
+    /// Changes the job and tells its runner, unless `edit` finds nothing to do in it as it was just read.
     async fn change(self, mut job: Job, mut edit: impl FnMut(&mut Job) -> bool) -> Result<Job, RpcError> {
-        if edit(&mut job) { self.update(&job.id, None, edit).await?.ok_or_else(unknown) } else { Ok(job) }
+        if !edit(&mut job) {
+            return Ok(job);
+        }
+        let job = self.update(&job.id, None, edit).await?.ok_or_else(unknown)?;
+        if job.is_running() {
+            self.nudge(&job.id);
+        }
+        Ok(job)
     }
 }
 

@@ -212,7 +212,7 @@ async fn extend(table: Table<'_>, job: Job, wanted: Duration) -> Outcome {
 async fn list(table: Table<'_>, owner: &str) -> Outcome {
     if owner == ANONYMOUS {
         return Err(RpcError::invalid_params(
-            "Jobs are listed only for an authenticated caller. Call job_status with the handle that starting the job returned",
+            "Jobs are listed only for an authenticated caller. Call job_status with a handle",
         ));
     }
     let jobs = table.jobs(&Roster::read(table, owner).await?.ids()).await?;

@@ -206,7 +206,7 @@ fn refused(refusal: &RpcError) -> Reply {
 }
 
 const LONGEST_KEY: usize = 128;
-const ANONYMOUS_KEY: &str = "An idempotency key needs an authenticated caller, since anyone else could send the \
-    same one. No job was started: call again without the key";
+const ANONYMOUS_KEY: &str = "An idempotency key needs an authenticated caller, since anyone else could send \
+    the same one. No job was started: call again without the key";
 const KEY_IS_TAKEN: &str = "This idempotency key belongs to a job with another tool or other arguments. No job \
     was started: call again with a new key";

@@ -97,8 +97,10 @@ fn describe(result: &mut Object<'_>, job: &Job) {
     for (key, time) in [("createdAt", job.created_ms), ("lastUpdatedAt", job.updated_ms)] {
         result.string(key, &humantime::format_rfc3339_millis(from_millis(time)).to_string());
     }
-    // A client then learns of the end within about a tenth of the time that the work took.
-    let interval = (job.age() / 10).clamp(Duration::from_millis(100), Duration::from_secs(5));
     result.integer("ttlMs", between(job.created_ms, job.expires_ms).as_millis() as u64);
-    result.integer("pollIntervalMs", interval.as_millis() as u64);
+    if job.is_running() {
+        // A client then learns of the end within about a tenth of the time that the work took.
+        let interval = (job.age() / 10).clamp(Duration::from_millis(100), Duration::from_secs(5));
+        result.integer("pollIntervalMs", interval.as_millis() as u64);
+    }
 }

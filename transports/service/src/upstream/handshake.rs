@@ -10,7 +10,7 @@ use super::pending::Pending;
 use super::{Answer, Cause, UpstreamError, UpstreamOptions, Wire, legacy};
 
 enum Verdict {
-    Modern(Answer),
+    Modern(Box<Answer>),
     /// With the revision to offer.
     Legacy(Revision),
 }
@@ -36,7 +36,7 @@ pub(super) async fn detect(wire: &Wire) -> Result<(), UpstreamError> {
         }
     };
     match verdict? {
-        Verdict::Modern(discovery) => wire.set_modern(discovery),
+        Verdict::Modern(discovery) => wire.set_modern(*discovery),
         Verdict::Legacy(offer) if forced.is_none() => legacy::open(wire, offer).await?,
         Verdict::Legacy(_) => {
             return Err(Cause::Protocol(format!("the server does not speak {}", Revision::LATEST)).into());
@@ -60,7 +60,7 @@ async fn probe(wire: &Wire) -> Result<Verdict, UpstreamError> {
         let error = match discover(wire).await {
             Ok(answer) => {
                 return match answer.json().get("supportedVersions").map(newest).transpose()? {
-                    Some(Revision::LATEST) => Ok(Verdict::Modern(answer)),
+                    Some(Revision::LATEST) => Ok(Verdict::Modern(Box::new(answer))),
                     offer => Ok(Verdict::Legacy(offer.unwrap_or(Revision::LATEST_LEGACY))),
                 };
             }
