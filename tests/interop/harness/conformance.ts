@@ -19,6 +19,12 @@ interface Check {
   description: string;
 }
 
+/** The suite has only a placeholder for this scenario, which sends nothing to any server. */
+const UNWRITTEN = "tasks-status-notifications";
+
+/** The suite adds a check of the wire format to every scenario, whatever the scenario itself looks at. */
+const isOwn = (check: Check) => !check.id.startsWith("wire-schema");
+
 /** The names of a revision's scenarios. */
 export function requirements(revision: string, leg: Leg): { scored: string[]; unscored: string[] } {
   const file = `../node_modules/@modelcontextprotocol/conformance/requirements/${revision}.yaml`;
@@ -37,11 +43,14 @@ export async function conform(t: TestContext, revision: string, leg: Leg, args: 
   await suite.catch(() => undefined);
   const files = readdirSync(results, { recursive: true, encoding: "utf8" });
   for (const scenario of wanted) {
-    await t.test(scenario, (t) => {
+    const isUnwritten = scenario === UNWRITTEN;
+    await t.test(isUnwritten ? `the suite still skips ${scenario}` : scenario, (t) => {
       const pattern = new RegExp(`^(${leg}-)?${scenario}-\\d{4}-[\\dTZ-]+/checks\\.json$`);
       const found = files.filter((file) => pattern.test(file));
       assert.equal(found.length, 1, "the scenario runs once");
-      judge(t, JSON.parse(readFileSync(path.join(results, found[0]), "utf8")));
+      const checks: Check[] = JSON.parse(readFileSync(path.join(results, found[0]), "utf8"));
+      if (isUnwritten) assert.deepEqual(checks.filter(isOwn).map((check) => check.status), ["SKIPPED"]);
+      else judge(t, checks);
     });
   }
   await suite;
@@ -55,8 +64,7 @@ function judge(t: TestContext, checks: Check[]) {
   having("WARNING", "SKIPPED").forEach((line) => t.diagnostic(line));
   assert.deepEqual(having("FAILURE"), []);
   assert.notEqual(checks.length, 0, "the scenario records its checks");
-  // The suite adds a check of the wire format to every scenario, whatever the scenario itself looks at.
-  if (!checks.some((check) => check.status === "SUCCESS" && !check.id.startsWith("wire-schema"))) {
+  if (!checks.some((check) => check.status === "SUCCESS" && isOwn(check))) {
     assert.deepEqual(having("WARNING", "SKIPPED"), [], "the scenario could run");
     t.diagnostic("NOTHING CHECKED: none of the scenario's own checks failed, and none succeeded");
   }

@@ -21,8 +21,9 @@ for (const caller of ERAS) {
     for (const transport of TRANSPORTS) {
       test(`gateway conformance, ${caller} caller, ${upstream} upstream on ${transport}`, async (t) => {
         const { scored, unscored } = requirements(REVISIONS[caller], "server");
-        // Tasks are an extension that mcpwire does not implement.
-        const all = [...scored, ...unscored].filter((scenario) => !scenario.startsWith("tasks-"));
+        // A legacy server makes no tasks.
+        const applies = (scenario: string) => upstream === "modern" || !scenario.startsWith("tasks-");
+        const all = [...scored, ...unscored].filter(applies);
         const excused = caller === "modern" && upstream === "legacy" ? BEYOND_A_LEGACY_SERVER : {};
         for (const [scenario, why] of Object.entries(excused)) t.diagnostic(`${scenario} cannot apply: ${why}`);
         const wanted = all.filter((scenario) => !(scenario in excused));

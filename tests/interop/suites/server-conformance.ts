@@ -1,4 +1,4 @@
-// The official conformance suite against conformance-server: every scenario other than those of tasks.
+// The official conformance suite against conformance-server: every scenario.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -8,15 +8,14 @@ import { conformanceServer, reach } from "../harness/programs.ts";
 
 const COUNTS = {
   "2025-11-25": { scored: 30, unscored: 3 },
-  "2026-07-28": { scored: 37, unscored: 3 },
+  "2026-07-28": { scored: 37, unscored: 13 },
 };
 
 for (const [revision, counts] of Object.entries(COUNTS)) {
   test(`server conformance, ${revision}`, async (t) => {
     const { scored, unscored } = requirements(revision, "server");
-    const others = unscored.filter((scenario) => !scenario.startsWith("tasks-"));
-    assert.deepEqual({ scored: scored.length, unscored: others.length }, counts);
+    assert.deepEqual({ scored: scored.length, unscored: unscored.length }, counts);
     const url = await reach(t, conformanceServer(), "http");
-    await conform(t, revision, "server", ["--url", String(url)], [...scored, ...others]);
+    await conform(t, revision, "server", ["--url", String(url)], [...scored, ...unscored]);
   });
 }

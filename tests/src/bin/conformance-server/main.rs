@@ -11,10 +11,12 @@ mod media;
 mod questions;
 mod tools;
 
+use std::time::Duration;
+
 use clap::Parser;
-use mcpwire::Server;
 use mcpwire::http::Listener;
 use mcpwire::service::driver::termination;
+use mcpwire::{JobLimits, Server};
 
 /// Serves the fixtures of the MCP conformance suite.
 #[derive(Parser)]
@@ -25,6 +27,9 @@ struct Arguments {
     /// Share this store with other replicas
     #[arg(long, value_name = "PLACE")]
     store: Option<String>,
+    /// How soon a job whose process has died reads as interrupted
+    #[arg(long, value_name = "MS")]
+    job_lease_ms: Option<u64>,
 }
 
 #[tokio::main]
@@ -35,6 +40,11 @@ async fn main() -> mcpwire::Result<()> {
     let mut server = groups.into_iter().fold(server, |server, add| add(server));
 
     let arguments = Arguments::parse();
+    if let Some(lease) = arguments.job_lease_ms {
+        let mut limits = JobLimits::default();
+        limits.lease = Duration::from_millis(lease);
+        server = server.job_limits(limits);
+    }
     if let Some(place) = arguments.store {
         server = server.store(mcpwire::store::open(place).await?);
     }
