@@ -22,6 +22,7 @@ mod manual {
         Core = "docs/core.md",
         Deployment = "docs/deployment.md",
         Gateway = "docs/gateway.md",
+        Jobs = "docs/jobs.md",
         Limits = "docs/limits.md",
         Replicas = "docs/replicas.md",
         Servers = "docs/servers.md",
