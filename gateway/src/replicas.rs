@@ -194,7 +194,7 @@ fn topic(replica: u64) -> String {
     format!("calls/{replica:x}")
 }
 
-fn lost() -> RpcError {
+pub(crate) fn lost() -> RpcError {
     RpcError::internal(
         "The replica that has this call does not answer; the call may or may not have finished",
     )

@@ -1,4 +1,4 @@
-//! The keys that MCP reserves in `_meta`.
+//! The keys in `_meta` that MCP reserves, and those by which mcpwire's gateways and servers know each other.
 
 /// The revision that a request is written in.
 pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
@@ -14,3 +14,9 @@ pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 /// The token under which a request asks for progress.
 pub const PROGRESS_TOKEN: &str = "progressToken";
+/// mcpwire's own, in a tool's listing: `true` if a gateway is to send [`CALLER`] with each call of it.
+pub const PER_CALLER: &str = "mcpwire/perCaller";
+/// mcpwire's own, in a request: a pseudonym of the gateway's caller, or [`ANONYMOUS_CALLER`].
+pub const CALLER: &str = "mcpwire/caller";
+/// The [`CALLER`] that stands for anyone.
+pub const ANONYMOUS_CALLER: &str = "anonymous";

@@ -13,7 +13,7 @@ use crate::policy::Verdict;
 
 /// Leave to send a call.
 pub(super) struct Clearance {
-    /// What to send instead of the caller's request, if that is a retry.
+    /// What to send instead of the caller's request.
     pub(super) request: Option<Box<Request>>,
     pub(super) approved: bool,
 }

@@ -1,6 +1,7 @@
 //! The path of a call: route it, apply the policy, splice it to its server, and record how it ended.
 
 mod approval;
+mod caller;
 mod record;
 mod tasks;
 
@@ -127,7 +128,12 @@ fn admit(
         }
         offer.validate(arguments).map_err(|why| Stop(Ending::Refused, Ok(Reply::tool_error(&why))))?;
     }
-    approval::clear(request, key, verdict, sealer)
+    let mut clearance = approval::clear(request, key, verdict, sealer)?;
+    if route.offer.is_some_and(|offer| offer.is_per_caller) {
+        let named = caller::name(clearance.request.as_deref().unwrap_or(request)).map_err(refused)?;
+        clearance.request = named.map(Box::new).or(clearance.request);
+    }
+    Ok(clearance)
 }
 
 #[inline]

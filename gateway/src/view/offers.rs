@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use mcpwire::wire::protocol::Mirror;
+use mcpwire::wire::protocol::{Mirror, meta};
 use mcpwire::wire::{Json, Kind as JsonKind, write};
 use mcpwire::{RpcError, Schema, UriTemplate};
 
@@ -25,6 +25,8 @@ pub(crate) struct Offer {
     pub(super) listing: Box<[u8]>,
     pub(crate) access: Access,
     pub(crate) mirrors: Vec<Mirror>,
+    /// Its server keeps callers apart if it is told who they are.
+    pub(crate) is_per_caller: bool,
     pub(super) template: Option<UriTemplate>,
     /// Present if arguments are to be validated. It is compiled at the first call.
     schema: Option<OnceLock<Result<Schema, String>>>,
@@ -65,6 +67,8 @@ impl Offer {
             listing: listing.into(),
             access: Access::Fixed(Verdict::Allow),
             mirrors: Vec::new(),
+            is_per_caller: entry.get("_meta").and_then(|meta| meta.get(meta::PER_CALLER)?.as_bool())
+                == Some(true),
             template: (kind == Kind::Templates).then(|| UriTemplate::new(&own).ok()).flatten(),
             schema: None,
             public: public.into(),

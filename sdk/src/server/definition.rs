@@ -194,6 +194,9 @@ impl ToolDef {
         let mirrors = Mirror::find_all(Json::parse(&encode::model_to_vec(&input_schema))?)
             .map_err(|error| invalid(&error))?;
         let output = output_schema.map(Checker::new).transpose().map_err(|error| invalid(&error))?;
+        if self.job.is_some() {
+            jobs::mark_per_caller(&mut self.listing);
+        }
         match self.job {
             None if self.asks_first => return Err(invalid(&"asks_first is for a job")),
             Some(_) if self.handler.is_inline() => return Err(invalid(&"a job cannot be inline")),

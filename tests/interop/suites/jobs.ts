@@ -8,8 +8,9 @@ import { mkdirSync, truncateSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { describe, test, type TestContext } from "node:test";
 
-import { CLIENTS, eventually, type Session, textOf } from "../harness/clients.ts";
+import { CLIENTS, eventually, textOf } from "../harness/clients.ts";
 import { entry, gateway } from "../harness/gateway.ts";
+import { start, status } from "../harness/jobs.ts";
 import { conformanceServer, example, mcpwire, reach, run } from "../harness/programs.ts";
 import { scratchFolder } from "../harness/scratch.ts";
 
@@ -25,23 +26,6 @@ function tree(t: TestContext): { root: string; sums: string } {
   return { root, sums: lines.join("\n") };
 }
 
-/** What a polled tool says: the handle is taken from the words, as a model would take it. */
-async function start({ call }: Session): Promise<string> {
-  const said = textOf(await call("start_hashing"));
-  return /call job_status with job="(\w+)"/.exec(said)?.[1] ?? assert.fail(said);
-}
-
-/** The texts that `job_status` gives, once the first of them matches. */
-async function status({ call }: Session, job: string, awaited: RegExp): Promise<string[]> {
-  let texts: string[] = [];
-  await eventually(`the status matches ${awaited}`, async () => {
-    const { content } = await call("job_status", { job });
-    texts = content.map((block) => (block.type === "text" ? block.text : ""));
-    return awaited.test(texts[0]);
-  });
-  return texts;
-}
-
 for (const { name, connect } of CLIENTS) {
   describe(`checksums, ${name}`, () => {
     test("hashes within the call for a client without tasks, and keeps to its root", async (t) => {
@@ -55,7 +39,7 @@ for (const { name, connect } of CLIENTS) {
       const { root, sums } = tree(t);
       const command = example("checksums", root, path.join(scratchFolder(t), "jobs.db"));
       const first = await connect(t, command);
-      const job = await start(first);
+      const job = await start(first, "start_hashing");
       await status(first, job, /has finished/);
       await first.client.close();
       const second = await connect(t, command);
@@ -69,7 +53,7 @@ for (const { name, connect } of CLIENTS) {
       writeFileSync(path.join(root, "sparse.bin"), "");
       truncateSync(path.join(root, "sparse.bin"), 2 ** 40);
       const session = await connect(t, example("checksums", root));
-      const job = await start(session);
+      const job = await start(session, "start_hashing");
       await status(session, job, /Progress: 3 of 4 \(sparse.bin\)/);
       await session.call("stop_job", { job });
       assert.equal((await status(session, job, /has stopped/)).slice(1).join("\n"), sums);

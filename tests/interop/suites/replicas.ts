@@ -7,6 +7,7 @@ import { describe, test, type TestContext } from "node:test";
 
 import { CLIENTS, eventually, textOf } from "../harness/clients.ts";
 import { cluster } from "../harness/cluster.ts";
+import { start, status } from "../harness/jobs.ts";
 import { conformanceServer, ERAS, mcpwire, REVISIONS, run } from "../harness/programs.ts";
 import { scratchFolder } from "../harness/scratch.ts";
 
@@ -38,6 +39,17 @@ for (const { name, connect } of CLIENTS) {
       const { call } = await connect(t, url, form);
       assert.equal(textOf(await call(TWO_QUESTIONS)), "Ada likes green");
       await eventually("each replica has had a part", () => reached().size === 3);
+    });
+
+    test("finishes a job through other replicas, and learns that one was lost with its replica", async (t) => {
+      const { url, replicas } = await cluster(t, [...conformanceServer(), "--job-lease-ms", "3000"]);
+      const [balanced, direct] = [await connect(t, url), await connect(t, replicas[0].url)];
+      const compute = (seconds: number) => start(direct, "polled_compute", { seconds });
+      const [brief, long] = [await compute(1), await compute(600)];
+      assert.equal((await status(balanced, brief, /has finished/))[1], "Computed nothing in 1 s");
+      await replicas[0].kill();
+      assert.equal((await status(balanced, brief, /has finished/))[1], "Computed nothing in 1 s");
+      await status(balanced, long, /has failed. The job was interrupted/);
     });
 
     test("hears of a change that is made on any replica", async (t) => {
@@ -100,3 +112,11 @@ for (const era of ERAS) {
     assert.equal(reached().size, 3);
   });
 }
+
+test("the command follows a task through the replicas of a server, and of a gateway", async (t) => {
+  const follow = (url: URL, ...more: string[]) =>
+    run(mcpwire("call", "slow_compute", "seconds=2", "--url", url.origin + url.pathname, ...more));
+  assert.equal(await follow((await cluster(t, conformanceServer())).url), "Computed nothing in 2 s\n");
+  const { url } = await gateways(t, REVISIONS.modern);
+  assert.equal(await follow(url, "--header", `Authorization: Bearer ${url.username}`), "Computed nothing in 2 s\n");
+});

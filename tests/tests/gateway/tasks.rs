@@ -127,3 +127,37 @@ async fn revoking_a_callers_key_cancels_its_tasks() {
     eventually(async || get(&user(&gateway, "ada"), &created).await["status"] == "cancelled").await;
     gateway.shutdown().await;
 }
+
+#[tokio::test]
+async fn a_childs_task_is_answered_and_fetched_through_another_replica() {
+    let memory = Memory::default();
+    let replica = async || start(child("1"), json!({})).store(Store::connect(memory.clone()).await.unwrap());
+    let (home, other) = (replica().await, replica().await);
+    let created = waiting(&user(&home, "ada")).await;
+    finish(&user(&other, "ada"), &created).await;
+    assert_eq!(metric(&other, RUNNING), 0);
+    home.shutdown().await;
+    drop(home);
+    assert!(text(&get(&user(&other, "ada"), &created).await).contains("no job with this handle"));
+    other.shutdown().await;
+}
+
+#[tokio::test]
+async fn the_callers_of_a_shared_server_have_their_own_jobs_and_keys() {
+    let mut servers = child("1");
+    servers["c"]["shared"] = true.into();
+    let gateway = start(servers, json!({}));
+    let (ada, bob, mut anyone) = (user(&gateway, "ada"), user(&gateway, "bob"), User::local(&gateway));
+    anyone.caller.remote = true;
+    let keyed = async |user: &User| {
+        user.call("c__polled_compute", json!({"seconds": 0, "idempotency_key": "k"})).await
+    };
+    let id = async |user: &User| keyed(user).await["_meta"]["mcpwire/job"]["id"].as_str().unwrap().to_owned();
+    let (hers, his) = (id(&ada).await, id(&bob).await);
+    assert!(hers != his && id(&ada).await == hers);
+    let listed = bob.text("c__list_jobs").await;
+    assert!(listed.contains(&his) && !listed.contains(&hers), "{listed}");
+    assert!(anyone.text("c__list_jobs").await.contains("only for an authenticated caller"));
+    assert!(text(&keyed(&anyone).await).contains("needs an authenticated caller"));
+    gateway.shutdown().await;
+}

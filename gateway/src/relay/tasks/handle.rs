@@ -14,11 +14,13 @@ pub(super) struct Handle {
     pub(super) task: String,
     /// The [hold](super::Holds) on the connection that started the task, at the replica that made the handle.
     pub(super) hold: Option<u64>,
+    /// That replica, if the server is a child of its.
+    pub(super) home: Option<u64>,
 }
 
 impl Handle {
     pub(super) fn seal(&self, request: &Request, sealer: &Sealer) -> Result<String, RpcError> {
-        let plain = serde_json::json!([self.server, self.task, self.hold]).to_string();
+        let plain = serde_json::json!([self.server, self.task, self.hold, self.home]).to_string();
         // It is for the server to say when its task has expired.
         let sealer = sealer.clone().lifetime(Duration::MAX);
         sealer.seal(&request.sibling(BOUND_TO, |_| {})?, plain.as_bytes())
@@ -26,8 +28,8 @@ impl Handle {
 
     pub(super) fn open(sealed: &str, request: &Request, sealer: &Sealer) -> Option<Self> {
         let carrier = request.sibling(BOUND_TO, |params| _ = params.string("requestState", sealed)).ok()?;
-        let (server, task, hold) = serde_json::from_slice(&sealer.open(&carrier).ok()??).ok()?;
-        Some(Self { server, task, hold })
+        let (server, task, hold, home) = serde_json::from_slice(&sealer.open(&carrier).ok()??).ok()?;
+        Some(Self { server, task, hold, home })
     }
 }
 

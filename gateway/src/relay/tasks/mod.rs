@@ -11,9 +11,9 @@ use mcpwire::wire::protocol::meta;
 use mcpwire::{Capability, ErrorCode, Method, Principal, RpcError};
 
 use super::{Record, unreachable};
-use crate::Gateway;
 use crate::setup::Setup;
 use crate::upstreams::Lease;
+use crate::{Decision, Gateway, replicas};
 use handle::Handle;
 pub(crate) use holds::Holds;
 
@@ -34,7 +34,7 @@ pub(super) fn hand_out(record: &Record, upstream: &Lease, reply: &Reply, sealer:
         }
         false => None,
     };
-    let handle = Handle { server: member.name().into(), task, hold };
+    let handle = Handle { server: member.name().into(), task, hold, home: record.home(false) };
     Ok(renamed(created, &handle.seal(&record.request, sealer)?))
 }
 
@@ -47,6 +47,13 @@ pub(crate) fn task(gateway: &Gateway, request: &Request) -> Call {
             request.params().task_id().ok_or_else(|| RpcError::invalid_params("taskId must be a string"))?;
         let sealed = sealed.decode();
         let handle = Handle::open(&sealed, &request, &gateway.sealer).ok_or_else(unknown)?;
+        if let Some(call) = gateway.pass_on(&request, &Decision::Allow, || handle.home) {
+            match call.outcome().await {
+                // This replica's own child has the task too, if the two share a store.
+                Err(error) if error == replicas::lost() => {}
+                outcome => return outcome,
+            }
+        }
         let setup = gateway.inner.setup.load_full();
         let upstream = match handle.hold.and_then(|hold| setup.holds.upstream(hold)) {
             Some(held) => held,

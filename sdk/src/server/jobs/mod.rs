@@ -119,3 +119,8 @@ impl Drop for Place {
 }
 
 const TOPIC: &str = "jobs";
+
+/// Asks a gateway in front to say whose each call of `tool` is.
+pub(super) fn mark_per_caller(tool: &mut crate::model::Tool) {
+    tool.meta.get_or_insert_default().insert(mcpwire_core::protocol::meta::PER_CALLER.into(), true.into());
+}

@@ -5,12 +5,12 @@ use std::time::Duration;
 use mcpwire_core::Json;
 use mcpwire_core::protocol::{Capability, ErrorCode, Method, Revision, RpcError};
 use mcpwire_core::write::{self, Object};
-use mcpwire_service::{Encoded, Outcome, Reply};
+use mcpwire_service::{Encoded, Outcome, Reply, Request};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::record::{ANONYMOUS, Job, Output, Status, owner_of, view};
+use super::record::{Job, Output, Status, is_anonymous, view};
 use super::roster::Roster;
 use super::table::Table;
 use super::tasks;
@@ -119,14 +119,18 @@ fn tool(verb: Verb, name: &str, description: &str, schema: Value) -> ToolDef {
             _ => Error::new(error.message()),
         })
     });
-    ToolDef::from_parts(Tool { description, annotations, ..Tool::new(name, schema) }, None, handler)
+    let mut listing = Tool { description, annotations, ..Tool::new(name, schema) };
+    if matches!(verb, Verb::List) {
+        super::mark_per_caller(&mut listing);
+    }
+    ToolDef::from_parts(listing, None, handler)
 }
 
 async fn serve(verb: Verb, context: &Context, arguments: Arguments) -> Outcome {
     let (table, request) = (Table(&context.0.setup), context.request());
     let job = table.find(request, arguments.job.trim());
     match verb {
-        Verb::List => list(table, &owner_of(request)).await,
+        Verb::List => list(table, request).await,
         Verb::Status => {
             let responses = request.params().input_responses().unwrap_or(Json::EMPTY_OBJECT);
             let job = table.answer(job.await?, responses).await?;
@@ -209,13 +213,13 @@ async fn extend(table: Table<'_>, job: Job, wanted: Duration) -> Outcome {
     Ok(reply(table.0, &job, &text, &Output::default(), false))
 }
 
-async fn list(table: Table<'_>, owner: &str) -> Outcome {
-    if owner == ANONYMOUS {
+async fn list(table: Table<'_>, request: &Request) -> Outcome {
+    if is_anonymous(request) {
         return Err(RpcError::invalid_params(
             "Jobs are listed only for an authenticated caller. Call job_status with a handle",
         ));
     }
-    let jobs = table.jobs(&Roster::read(table, owner).await?.ids()).await?;
+    let jobs = table.jobs(&Roster::read(table, request).await?.ids()).await?;
     let line = |job: &Job| {
         let state = match job.status {
             Status::Running if job.questions.is_empty() => "running",

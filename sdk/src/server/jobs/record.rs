@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use mcpwire_core::protocol::meta;
 use mcpwire_core::write::Object;
 use mcpwire_core::{Json, Scanner};
 use mcpwire_service::Request;
@@ -162,6 +163,16 @@ pub(super) fn owner_of(request: &Request) -> String {
     }
 }
 
+/// Which of a gateway's callers sent `request`. Those of one owner share its limits, and nothing else.
+pub(super) fn caller_of(request: &Request) -> Option<String> {
+    Some(brief(&request.params().meta().get(meta::CALLER)?.text()?.decode()))
+}
+
+/// Whether others send requests that look just the same.
+pub(super) fn is_anonymous(request: &Request) -> bool {
+    owner_of(request) == ANONYMOUS || caller_of(request).as_deref() == Some(meta::ANONYMOUS_CALLER)
+}
+
 /// A text cut to what a status has room for.
 pub(super) fn brief(text: &str) -> String {
     text[..text.floor_char_boundary(1024)].to_owned()
@@ -180,4 +191,4 @@ pub(super) fn between(from: i64, to: i64) -> Duration {
 }
 
 /// The owner that stands for all the callers whom nothing tells apart. Only its handle leads to such a job.
-pub(super) const ANONYMOUS: &str = "anonymous";
+const ANONYMOUS: &str = "anonymous";

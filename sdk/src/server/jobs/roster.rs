@@ -1,10 +1,11 @@
 //! The list of one owner's jobs. Each start swaps it, which makes caps and keys exact across replicas.
 
 use mcpwire_core::protocol::RpcError;
+use mcpwire_service::Request;
 use mcpwire_service::store::Change;
 use serde::{Deserialize, Serialize};
 
-use super::record::{Job, later};
+use super::record::{Job, caller_of, later, owner_of};
 use super::table::{self, Table};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -13,6 +14,9 @@ pub(super) struct Roster {
     jobs: Vec<Line>,
     #[serde(skip)]
     version: Option<u64>,
+    /// The gateway's caller for whom it was read.
+    #[serde(skip)]
+    caller: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -21,23 +25,26 @@ struct Line {
     id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     idempotency_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    caller: Option<String>,
     /// A start has seen that it ended, so no later one need look.
     ended: bool,
 }
 
 impl Roster {
-    pub(super) async fn read(table: Table<'_>, owner: &str) -> Result<Self, RpcError> {
-        let Some(record) = table.read(&key(owner)).await? else { return Ok(Self::default()) };
-        Ok(Self { version: Some(record.version), ..table::decode(&record)? })
+    pub(super) async fn read(table: Table<'_>, request: &Request) -> Result<Self, RpcError> {
+        let record = table.read(&key(&owner_of(request))).await?;
+        let stored = record.as_ref().map(table::decode).transpose()?.unwrap_or_default();
+        Ok(Self { version: record.map(|record| record.version), caller: caller_of(request), ..stored })
     }
 
     pub(super) fn ids(&self) -> Vec<&str> {
-        self.jobs.iter().map(|line| &*line.id).collect()
+        self.own().map(|line| &*line.id).collect()
     }
 
     /// The last job that was started with this key. It may have expired.
     pub(super) fn started_with(&self, key: &str) -> Option<&str> {
-        self.jobs.iter().rfind(|line| line.idempotency_key.as_deref() == Some(key)).map(|line| &*line.id)
+        self.own().rfind(|line| line.idempotency_key.as_deref() == Some(key)).map(|line| &*line.id)
     }
 
     pub(super) async fn running(&mut self, table: Table<'_>) -> Result<Vec<Job>, RpcError> {
@@ -53,7 +60,12 @@ impl Roster {
     /// The changes that add `job` and drop what is past `max_kept`. They fail if the roster has changed.
     pub(super) fn add(mut self, table: Table<'_>, job: &Job, idempotency_key: Option<String>) -> Vec<Change> {
         let limits = table.limits();
-        self.jobs.push(Line { id: job.id.clone(), idempotency_key, ended: false });
+        self.jobs.push(Line {
+            id: job.id.clone(),
+            idempotency_key,
+            caller: self.caller.clone(),
+            ended: false,
+        });
         let excess = self.jobs.len().saturating_sub(limits.max_kept);
         let dropped = self.jobs.extract_if(.., |line| line.ended).take(excess);
         let mut changes: Vec<_> = dropped.flat_map(|line| table::delete_job(&line.id)).collect();
@@ -62,6 +74,10 @@ impl Roster {
         changes.push(table::put(key(&job.owner), &self, expires).expecting(self.version));
         changes.push(table::put_job(job).expecting(None));
         changes
+    }
+
+    fn own(&self) -> impl DoubleEndedIterator<Item = &Line> {
+        self.jobs.iter().filter(|line| line.caller == self.caller)
     }
 }
 

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
-use super::record::{ANONYMOUS, Job, later, now, owner_of};
+use super::record::{Job, is_anonymous, later, now, owner_of};
 use super::roster::Roster;
 use super::runner::Runner;
 use super::table::Table;
@@ -81,7 +81,7 @@ impl Start {
                     "An idempotency key has at most {LONGEST_KEY} bytes"
                 )));
             }
-            Some(_) if owner == ANONYMOUS => return Err(RpcError::invalid_params(ANONYMOUS_KEY)),
+            Some(_) if is_anonymous(sent) => return Err(RpcError::invalid_params(ANONYMOUS_KEY)),
             _ => {}
         }
         // The caller should hear of a bad argument now, and not when it comes for the result.
@@ -111,7 +111,7 @@ impl Start {
 
     async fn admit(&self) -> Result<Admission, RpcError> {
         let table = Table(&self.setup);
-        let mut roster = Roster::read(table, &self.owner).await?;
+        let mut roster = Roster::read(table, &self.request).await?;
         if let Some(id) = self.key.as_ref().and_then(|key| roster.started_with(key))
             && let Some(first) = table.job(id).await?
         {
