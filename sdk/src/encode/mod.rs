@@ -1,8 +1,11 @@
 //! Typed values as JSON text.
 
 mod serializer;
+mod taped;
 
 use serde::Serialize;
+
+pub(crate) use taped::taped;
 
 /// Appends `value`. It is on one line, and U+2028 and U+2029 are escaped, as in all text that mcpwire encodes.
 pub(crate) fn value(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> serde_json::Result<()> {

@@ -4,62 +4,116 @@
 use mcpwire_core::write;
 use serde::ser::{self, Error as _, Serialize};
 use serde_json::{Error, Result};
+use simd_json::StaticNode;
 
-pub(super) struct Writer<'a>(pub(super) &'a mut Vec<u8>);
+/// Where the text goes. It may also note each value, in the terms of simd-json's tape.
+pub(super) trait Sink {
+    fn out(&mut self) -> &mut Vec<u8>;
 
-/// An array or an object that is being written.
-pub(super) struct Container<'a> {
-    out: &'a mut Vec<u8>,
-    is_empty: bool,
-    /// What closes it, and the variant's object around it if there is one. serde_json's raw values and
-    /// arbitrary numbers pose as structs whose one field is their text, and have nothing to close.
-    closing: &'static [u8],
-}
+    /// `None` is a number that a tape cannot hold.
+    fn scalar(&mut self, _scalar: impl FnOnce() -> Option<StaticNode>) {}
 
-impl<'a> Writer<'a> {
-    #[inline]
-    fn open(self, opening: u8, closing: &'static [u8]) -> Result<Container<'a>> {
-        self.0.push(opening);
-        Ok(Container { out: self.0, is_empty: true, closing })
+    fn string(&mut self, _text: &str) {}
+
+    fn name(&mut self, _name: &'static str) {}
+
+    /// Gives what [`Sink::close`] needs to find this container.
+    fn open(&mut self) -> usize {
+        0
     }
 
-    fn variant(self, name: &str) -> Self {
-        self.0.push(b'{');
-        write::string(self.0, name);
-        self.0.push(b':');
+    fn close(&mut self, _opened: usize, _len: usize, _is_object: bool) {}
+
+    /// Something was written that was not noted.
+    fn give_up(&mut self) {}
+}
+
+impl Sink for Vec<u8> {
+    #[inline(always)]
+    fn out(&mut self) -> &mut Vec<u8> {
         self
     }
 }
 
-macro_rules! by_serde_json {
-    ($($method:ident($type:ty))+) => {$(
-        #[inline]
-        fn $method(self, value: $type) -> Result<()> {
-            serde_json::Serializer::new(self.0).$method(value)
-        }
-    )+};
+pub(super) struct Writer<'a, S>(pub(super) &'a mut S);
+
+/// An array or an object that is being written.
+pub(super) struct Container<'a, S> {
+    sink: &'a mut S,
+    len: usize,
+    opened: usize,
+    /// What closes it. serde_json's raw values and arbitrary numbers pose as structs whose one field is their
+    /// text, and have nothing to close.
+    closing: Option<u8>,
+    /// The object around it, if it is the content of a variant.
+    variant: Option<usize>,
 }
 
-impl<'a> ser::Serializer for Writer<'a> {
+impl<'a, S: Sink> Writer<'a, S> {
+    #[inline(always)]
+    fn open(self, [opening, closing]: &[u8; 2], variant: Option<&'static str>) -> Result<Container<'a, S>> {
+        let variant = variant.map(|name| open_variant(self.0, name));
+        self.0.out().push(*opening);
+        Ok(Container { opened: self.0.open(), sink: self.0, len: 0, closing: Some(*closing), variant })
+    }
+}
+
+fn open_variant(sink: &mut impl Sink, name: &'static str) -> usize {
+    let opened = sink.open();
+    sink.out().push(b'{');
+    key(sink, name);
+    opened
+}
+
+fn close_variant(sink: &mut impl Sink, opened: usize) {
+    sink.out().push(b'}');
+    sink.close(opened, 1, true);
+}
+
+#[inline(always)]
+fn key(sink: &mut impl Sink, name: &'static str) {
+    write::string(sink.out(), name);
+    sink.out().push(b':');
+    sink.name(name);
+}
+
+macro_rules! by_serde_json {
+    ($($($method:ident($type:ty))+ => $node:expr;)+) => {$($(
+        #[inline]
+        fn $method(self, value: $type) -> Result<()> {
+            self.0.scalar(|| $node(value));
+            serde_json::Serializer::new(self.0.out()).$method(value)
+        }
+    )+)+};
+}
+
+impl<'a, S: Sink> ser::Serializer for Writer<'a, S> {
     type Ok = ();
     type Error = Error;
-    type SerializeSeq = Container<'a>;
-    type SerializeTuple = Container<'a>;
-    type SerializeTupleStruct = Container<'a>;
-    type SerializeTupleVariant = Container<'a>;
-    type SerializeMap = Container<'a>;
-    type SerializeStruct = Container<'a>;
-    type SerializeStructVariant = Container<'a>;
+    type SerializeSeq = Container<'a, S>;
+    type SerializeTuple = Container<'a, S>;
+    type SerializeTupleStruct = Container<'a, S>;
+    type SerializeTupleVariant = Container<'a, S>;
+    type SerializeMap = Container<'a, S>;
+    type SerializeStruct = Container<'a, S>;
+    type SerializeStructVariant = Container<'a, S>;
 
     by_serde_json! {
-        serialize_bool(bool) serialize_f32(f32) serialize_f64(f64) serialize_bytes(&[u8]) serialize_unit_struct(&'static str)
-        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
-        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
+        serialize_bool(bool) => |truth| Some(StaticNode::Bool(truth));
+        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
+            => |number| Some(StaticNode::I64(i64::from(number)));
+        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
+            => |number| Some(StaticNode::U64(u64::from(number)));
+        serialize_f64(f64) => |number: f64| number.is_finite().then_some(StaticNode::F64(number));
+        // An `f32` is written with fewer digits than its value has as an `f64`.
+        serialize_f32(f32) serialize_i128(i128) serialize_u128(u128) serialize_bytes(&[u8]) => |_| None;
+        serialize_unit_struct(&'static str) => |_| Some(StaticNode::Null);
     }
 
     #[inline(always)]
     fn serialize_str(self, text: &str) -> Result<()> {
-        write::string(self.0, text);
+        write::string(self.0.out(), text);
+        self.0.string(text);
         Ok(())
     }
 
@@ -68,8 +122,7 @@ impl<'a> ser::Serializer for Writer<'a> {
     }
 
     fn serialize_unit(self) -> Result<()> {
-        self.0.extend_from_slice(b"null");
-        Ok(())
+        self.serialize_unit_struct("")
     }
 
     fn serialize_none(self) -> Result<()> {
@@ -92,76 +145,90 @@ impl<'a> ser::Serializer for Writer<'a> {
         self,
         _: &str,
         _: u32,
-        variant: &str,
+        variant: &'static str,
         value: &T,
     ) -> Result<()> {
-        let out = self.variant(variant).0;
-        value.serialize(Writer(out)).map(|()| out.push(b'}'))
+        let opened = open_variant(self.0, variant);
+        value.serialize(Writer(self.0)).map(|()| close_variant(self.0, opened))
     }
 
     #[inline]
-    fn serialize_seq(self, _: Option<usize>) -> Result<Container<'a>> {
-        self.open(b'[', b"]")
+    fn serialize_seq(self, _: Option<usize>) -> Result<Container<'a, S>> {
+        self.open(b"[]", None)
     }
 
-    fn serialize_tuple(self, _: usize) -> Result<Container<'a>> {
-        self.open(b'[', b"]")
+    fn serialize_tuple(self, _: usize) -> Result<Container<'a, S>> {
+        self.open(b"[]", None)
     }
 
-    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Container<'a>> {
-        self.open(b'[', b"]")
+    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Container<'a, S>> {
+        self.open(b"[]", None)
     }
 
-    fn serialize_tuple_variant(self, _: &str, _: u32, variant: &str, _: usize) -> Result<Container<'a>> {
-        self.variant(variant).open(b'[', b"]}")
+    fn serialize_tuple_variant(
+        self,
+        _: &str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Container<'a, S>> {
+        self.open(b"[]", Some(variant))
     }
 
     #[inline]
-    fn serialize_map(self, _: Option<usize>) -> Result<Container<'a>> {
-        self.open(b'{', b"}")
+    fn serialize_map(self, _: Option<usize>) -> Result<Container<'a, S>> {
+        self.open(b"{}", None)
     }
 
     #[inline]
-    fn serialize_struct(self, name: &str, _: usize) -> Result<Container<'a>> {
+    fn serialize_struct(self, name: &str, _: usize) -> Result<Container<'a, S>> {
         match name.starts_with("$serde_json::private::") {
-            true => Ok(Container { out: self.0, is_empty: true, closing: b"" }),
-            false => self.open(b'{', b"}"),
+            true => Ok(Container { sink: self.0, len: 0, opened: 0, closing: None, variant: None }),
+            false => self.open(b"{}", None),
         }
     }
 
-    fn serialize_struct_variant(self, _: &str, _: u32, variant: &str, _: usize) -> Result<Container<'a>> {
-        self.variant(variant).open(b'{', b"}}")
+    fn serialize_struct_variant(
+        self,
+        _: &str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Container<'a, S>> {
+        self.open(b"{}", Some(variant))
     }
 }
 
-impl Container<'_> {
+impl<S: Sink> Container<'_, S> {
+    #[inline(always)]
+    fn separate(&mut self) {
+        if self.len > 0 {
+            self.sink.out().push(b',');
+        }
+        self.len += 1;
+    }
+
     #[inline(always)]
     fn element(&mut self, value: &(impl Serialize + ?Sized)) -> Result<()> {
-        if !std::mem::take(&mut self.is_empty) {
-            self.out.push(b',');
-        }
-        value.serialize(Writer(self.out))
-    }
-
-    #[inline]
-    fn value(&mut self, value: &(impl Serialize + ?Sized)) -> Result<()> {
-        self.out.push(b':');
-        value.serialize(Writer(self.out))
+        self.separate();
+        value.serialize(Writer(self.sink))
     }
 
     #[inline(always)]
-    fn field(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Result<()> {
-        if self.closing.is_empty() {
+    fn field(&mut self, name: &'static str, value: &(impl Serialize + ?Sized)) -> Result<()> {
+        if self.closing.is_none() {
             return self.raw(serde_json::to_value(value)?.as_str().unwrap_or("null"));
         }
-        self.element(key)?;
-        self.value(value)
+        self.separate();
+        key(self.sink, name);
+        value.serialize(Writer(self.sink))
     }
 
     /// In JSON, the separators can stand only inside strings, where an escape means the same.
     fn raw(&mut self, json: &str) -> Result<()> {
+        self.sink.give_up();
         write::one_line(
-            self.out,
+            self.sink.out(),
             json.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029").as_bytes(),
         );
         Ok(())
@@ -170,7 +237,7 @@ impl Container<'_> {
 
 macro_rules! containers {
     ($($trait:ident { $method:ident($($key:ident)?) => $write:ident })+) => {$(
-        impl ser::$trait for Container<'_> {
+        impl<S: Sink> ser::$trait for Container<'_, S> {
             type Ok = ();
             type Error = Error;
 
@@ -181,7 +248,11 @@ macro_rules! containers {
 
             #[inline]
             fn end(self) -> Result<()> {
-                self.out.extend_from_slice(self.closing);
+                if let Some(closing) = self.closing {
+                    self.sink.out().push(closing);
+                    self.sink.close(self.opened, self.len, closing == b'}');
+                }
+                self.variant.inspect(|&opened| close_variant(self.sink, opened));
                 Ok(())
             }
         }
@@ -197,20 +268,21 @@ containers! {
     SerializeStructVariant { serialize_field(key) => field }
 }
 
-impl ser::SerializeMap for Container<'_> {
+impl<S: Sink> ser::SerializeMap for Container<'_, S> {
     type Ok = ();
     type Error = Error;
 
     /// A number or a boolean becomes a key by being quoted.
     #[inline]
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
-        let start = self.out.len() + usize::from(!self.is_empty);
+        let start = self.sink.out().len() + usize::from(self.len > 0);
         self.element(key)?;
-        match self.out.get(start) {
+        match self.sink.out().get(start) {
             Some(b'"') => {}
             Some(b'-' | b'0'..=b'9' | b't' | b'f') => {
-                self.out.insert(start, b'"');
-                self.out.push(b'"');
+                self.sink.out().insert(start, b'"');
+                self.sink.out().push(b'"');
+                self.sink.give_up();
             }
             _ => return Err(Error::custom("key must be a string")),
         }
@@ -219,7 +291,8 @@ impl ser::SerializeMap for Container<'_> {
 
     #[inline]
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        self.value(value)
+        self.sink.out().push(b':');
+        value.serialize(Writer(self.sink))
     }
 
     fn end(self) -> Result<()> {
@@ -234,7 +307,7 @@ mod tests {
     use serde::Serialize;
     use serde_json::{json, value::RawValue};
 
-    use crate::encode::value;
+    use crate::encode::{taped, value};
 
     #[derive(Serialize)]
     enum Shape {
@@ -263,6 +336,32 @@ mod tests {
             RawValue::from_string(r#"{"raw": [1e999]}"#.into()).unwrap(),
         );
         assert_eq!(written(&all).unwrap(), serde_json::to_string(&all).unwrap());
+    }
+
+    /// Whether the tape that was kept is the one that simd-json makes of the text, if one was kept.
+    fn tape_is_true(typed: &impl Serialize) -> Option<bool> {
+        let (mut text, mut out) = (written(typed).unwrap().into_bytes(), Vec::new());
+        let verdict =
+            taped(&mut out, typed, |tape| tape == simd_json::to_tape(&mut text).unwrap().0).unwrap();
+        assert_eq!(out, written(typed).unwrap().as_bytes());
+        verdict
+    }
+
+    #[test]
+    fn a_tape_is_kept_of_all_that_it_can_hold() {
+        #[derive(Serialize)]
+        enum Variant {
+            Tuple(i8, f64),
+            Struct { name: String, nothing: () },
+        }
+        let variants = [Variant::Tuple(-1, 0.1), Variant::Struct { name: "é\"".into(), nothing: () }];
+        let pair = Pair(Shape::Unit, vec![Shape::Newtype(None), Shape::Newtype(Some(1))]);
+        assert_eq!(tape_is_true(&(variants, pair, json!({"a\n": [{}, [], "", true, u64::MAX]}))), Some(true));
+        assert_eq!(tape_is_true(&"again"), Some(true));
+
+        assert_eq!(tape_is_true(&[RawValue::from_string("[1]".into()).unwrap()]), None);
+        assert_eq!(tape_is_true(&BTreeMap::from([(1, 2)])), None);
+        assert_eq!([tape_is_true(&f64::NAN), tape_is_true(&0.1f32), tape_is_true(&1i128)], [None; 3]);
     }
 
     #[test]

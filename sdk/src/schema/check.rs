@@ -4,13 +4,14 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use mcpwire_core::Json;
 use mcpwire_core::protocol::RpcError;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use simd_json::{Deserializer, ErrorType, Tape};
 
 use super::parse::{self, Scratch};
 use super::tape::{Item, OnTape, repeated_name};
 use super::{coerce::coerce, mend::mend};
+use crate::encode;
 
 /// A compiled JSON Schema, to check values that pass through undecoded.
 #[derive(Debug)]
@@ -63,6 +64,11 @@ impl Checker {
         }
         let mut deserializer = Deserializer::from_tape(self.repair(json, repaired)?);
         serde_path_to_error::deserialize(&mut deserializer).map_err(undecodable)
+    }
+
+    /// Appends `value`, and says whether it is known to be valid without [`Checker::check_own`].
+    pub(crate) fn encode(&self, out: &mut Vec<u8>, value: &impl Serialize) -> serde_json::Result<bool> {
+        Ok(encode::taped(out, value, |tape| self.validator.is_valid(Item::Nodes(tape)))? == Some(true))
     }
 
     /// Validates a value that this process has encoded.

@@ -53,7 +53,13 @@ impl<T: Serialize + JsonSchema> ToolOutput for Structured<T> {
     fn reply(self, run: Run<'_>) -> Result<Reply> {
         // The tool's last result is the best guess at the size of this one.
         let mut json = Vec::with_capacity(run.entry.last_size.load(Relaxed).min(1 << 20));
-        encode::value(&mut json, &self.0)?;
+        let is_valid = match &run.entry.output {
+            Some(schema) => schema.encode(&mut json, &self.0)?,
+            None => encode::value(&mut json, &self.0).map(|()| true)?,
+        };
+        if !is_valid {
+            check(run, Some(&json))?;
+        }
         run.entry.last_size.store(json.len().next_multiple_of(512), Relaxed);
         general(run, &CallToolResult::default(), Some(&json))
     }
@@ -67,7 +73,11 @@ replies!(ToolOutput for Content => |block, run| vec![block].reply(run));
 replies!(ToolOutput for Vec<Content> => |blocks, run| CallToolResult::new(blocks).reply(run));
 replies!(ToolOutput for Value => |value, run| Structured(value).reply(run));
 replies!(ToolOutput for CallToolResult => |result, run| {
-    general(run, &result, result.structured_content.as_ref().map(encode::model_to_vec).as_deref())
+    let structured = result.structured_content.as_ref().map(encode::model_to_vec);
+    if !result.is_error() {
+        check(run, structured.as_deref())?;
+    }
+    general(run, &result, structured.as_deref())
 });
 fallible!(ToolOutput {
     fn schema() -> Option<Value> {
@@ -102,10 +112,8 @@ fn only_text(result: &mut Object<'_>, text: &str) {
 
 /// `structured` stands in for the result's own `structured_content`.
 fn general(run: Run<'_>, result: &CallToolResult, structured: Option<&[u8]>) -> Result<Reply> {
-    if !result.is_error() {
-        check(run, structured)?;
-    }
-    let as_text = structured.filter(|_| result.content.is_empty()).map(str::from_utf8).transpose()?;
+    let as_text =
+        structured.filter(|_| result.content.is_empty()).map(simdutf8::basic::from_utf8).transpose()?;
     let size = result.content.iter().map(super::size).sum::<usize>() + 2 * structured.map_or(0, <[u8]>::len);
     let revision = run.revision();
     let encoded = super::complete(run.setup, revision, size, result.meta.as_ref(), |object| {
