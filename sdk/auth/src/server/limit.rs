@@ -79,14 +79,17 @@ impl Limits {
         let Some((store, _)) = self.shared.get() else { return true };
         let _one_at_a_time = self.saving.lock().await;
         let unsaved = std::mem::take(&mut self.table.lock().unsaved);
-        let mut is_saved = true;
-        for batch in unsaved.chunks(BATCH) {
-            is_saved = is_saved && matches!(self.save_batch(store, batch).await, Ok(true));
-            if !is_saved {
-                self.table.lock().unsaved.extend_from_slice(batch);
+        let (mut rest, mut lost_races) = (&unsaved[..], 0);
+        while !rest.is_empty() && lost_races < MOST_LOST_RACES {
+            let (batch, later) = rest.split_at(rest.len().min(BATCH));
+            match self.save_batch(store, batch).await {
+                Ok(true) => rest = later,
+                Ok(false) => lost_races += 1,
+                Err(_) => break,
             }
         }
-        is_saved
+        self.table.lock().unsaved.extend_from_slice(rest);
+        rest.is_empty()
     }
 
     async fn save_batch(&self, store: &Store, batch: &[(Rate, Box<str>)]) -> Result<bool, StoreError> {
@@ -199,4 +202,5 @@ impl Drop for Limits {
 const TOPIC: &str = "spent";
 const SAVE_EVERY: Duration = Duration::from_millis(50);
 const BATCH: usize = 256;
+const MOST_LOST_RACES: usize = 16;
 const SWEEP_AFTER: usize = 4096;
