@@ -123,6 +123,43 @@ async fn a_full_queue_pauses_reading_and_loses_nothing() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_queue_that_stays_full_refuses_calls_and_lets_cancellations_through() {
+    let mut peer = Peer::new(limited(|limits| (limits.max_in_flight, limits.max_queued) = (1, 1)));
+    for _ in 0..2 {
+        let start = tokio::time::Instant::now();
+        for id in 0..4 {
+            peer.send(call(id, "sleep", json!({"ms": u32::MAX}))).await;
+        }
+        for id in 2..4 {
+            let refusal = peer.next().await;
+            assert_eq!((&refusal["id"], start.elapsed().as_secs()), (&json!(id), 30));
+            assert_error(&refusal, -32603, "max_queued");
+        }
+        peer.send(format!("{}\n{}", cancel(1), cancel(0))).await;
+        peer.assert_silent().await;
+        assert_eq!(text(&peer.call("running", "{}").await), "0");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_that_is_full_because_the_client_does_not_read_refuses_nothing() {
+    #[tool]
+    async fn large() -> String {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        "x".repeat(300_000)
+    }
+    let mut peer =
+        Peer::new(limited(|limits| (limits.max_in_flight, limits.max_queued) = (1, 1)).tool(large));
+    for id in 0..12 {
+        peer.send(call(id, "large", json!({}))).await;
+    }
+    tokio::time::sleep(Duration::from_secs(100)).await;
+    for _ in 0..12 {
+        assert_eq!(text(&peer.next().await).len(), 300_000);
+    }
+}
+
 #[tokio::test]
 async fn cancelled_calls_do_not_pile_up_behind_busy_threads() {
     #[tool]

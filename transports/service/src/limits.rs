@@ -20,6 +20,9 @@ pub struct Limits {
     /// The bytes of calls that wait for their turn. At this size a stream is no longer read, and HTTP
     /// answers 503. Default: 16 MiB.
     pub max_queued: usize,
+    /// How long a full queue may keep a stream from being read. After that, further calls are refused until
+    /// the queue has room, so that cancellations and the end of input get through. Default: 30 s.
+    pub full_queue_pause: Duration,
     /// How often one call may need input from the client. Default: 16.
     pub max_input_rounds: usize,
     /// How long calls may run on once the input has ended. Default: 30 s.
@@ -52,6 +55,7 @@ impl Default for Limits {
             max_in_flight: 1024,
             max_in_flight_total: 65_536,
             max_queued: 16 << 20,
+            full_queue_pause: Duration::from_secs(30),
             max_input_rounds: 16,
             drain_at_end_of_input: Duration::from_secs(30),
             drain_at_shutdown: Duration::from_secs(10),

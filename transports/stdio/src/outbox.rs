@@ -51,7 +51,7 @@ impl Outbox {
         }
     }
 
-    fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.lines.lock().len() >= FULL
     }
 }

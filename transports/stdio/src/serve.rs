@@ -74,7 +74,7 @@ impl<W: AsyncWrite + Unpin> Link<W> {
         let driver = self.session.driver();
         let mut framer = LineFramer::new(driver.limits().max_message);
         let mut intake = Intake::new(&self.session, &self.outbox);
-        let mut buffer = vec![0; READ_SIZE];
+        let (mut buffer, mut refusing) = (vec![0; READ_SIZE], false);
         loop {
             let read = input.read(&mut buffer).await?;
             if read == 0 {
@@ -84,13 +84,32 @@ impl<W: AsyncWrite + Unpin> Link<W> {
             let mut rest = &buffer[..read];
             while let Some(line) = framer.next(&mut rest) {
                 intake.take(line);
-                if intake.lines.len() >= FULL || driver.is_backlogged() {
+                if intake.lines.len() >= FULL {
                     self.flush(&mut intake.lines).await?;
-                    driver.backlog_eased().await;
+                }
+                if !driver.is_backlogged() {
+                    refusing = false;
+                } else if !refusing {
+                    self.flush(&mut intake.lines).await?;
+                    refusing = self.queue_stays_full().await;
                 }
             }
             self.flush(&mut intake.lines).await?;
         }
+    }
+
+    /// Waits for room in the queue, but not for ever: what would end its calls may be next in the input,
+    /// be it a cancellation, the answer to a question or the end itself.
+    async fn queue_stays_full(&self) -> bool {
+        let driver = self.session.driver();
+        while timeout(driver.limits().full_queue_pause, driver.backlog_eased()).await.is_err() {
+            if !self.outbox.is_full() {
+                return true;
+            }
+            // The calls are not stuck. They wait for the client to read.
+            self.outbox.room().await;
+        }
+        false
     }
 
     /// Writes what tasks post, until the session has drained.
