@@ -147,19 +147,26 @@ async fn only_the_caller_who_was_asked_can_answer_and_only_once() {
 }
 
 #[tokio::test]
-async fn a_parked_call_ends_with_its_callers_session() {
-    let gateway = start(json!({"p": puppet(json!({"shared": true}))}), json!({}));
-    let (asked, mut questions) = mpsc::unbounded_channel();
-    let builder = Client::builder().revision(Revision::LATEST_LEGACY).on_elicitation(move |_| {
-        _ = asked.send(());
-        std::future::pending()
-    });
-    let client = builder.connect(serve(gateway.clone()).await).await.unwrap();
-    tokio::select! {
-        end = client.call_tool("p__ask", ()) => panic!("{end:?}"),
-        _ = questions.recv() => {}
+async fn a_parked_call_ends_with_its_legacy_callers_call_or_session() {
+    for closes in [false, true] {
+        let gateway = start(json!({"p": puppet(json!({"shared": true}))}), json!({}));
+        let (asked, mut questions) = mpsc::unbounded_channel();
+        let builder = Client::builder().revision(Revision::LATEST_LEGACY).on_elicitation(move |_| {
+            _ = asked.send(());
+            std::future::pending()
+        });
+        let client = builder.connect(serve(gateway.clone()).await).await.unwrap();
+        let mut call = Box::pin(async { client.call_tool("p__ask", ()).await });
+        tokio::select! {
+            end = &mut call => panic!("{end:?}"),
+            _ = questions.recv() => {}
+        }
+        if closes {
+            client.close().await
+        } else {
+            drop(call)
+        }
+        eventually(async || User::local(&gateway).text("p__seen").await == "refused cancelled").await;
+        gateway.shutdown().await;
     }
-    client.close().await;
-    eventually(async || User::local(&gateway).text("p__seen").await == "refused cancelled").await;
-    gateway.shutdown().await;
 }

@@ -19,6 +19,8 @@ pub struct Request {
     frame: Frame<Bytes>,
     caller: Caller,
     peer: Option<Arc<Peer>>,
+    /// Its number in a legacy session, which its retries keep. 0 if the client did not send it in one.
+    pub(crate) legacy_call: u64,
 }
 
 impl Request {
@@ -40,7 +42,7 @@ impl Request {
     /// `frame` must hold a request.
     #[inline]
     pub(crate) fn admitted(frame: Frame<Bytes>, caller: Caller, peer: Option<Arc<Peer>>) -> Self {
-        Self { frame, caller, peer }
+        Self { frame, caller, peer, legacy_call: 0 }
     }
 
     /// The request as JSON-RPC.
@@ -152,6 +154,15 @@ impl Request {
         move || peer.strong_count() == 0
     }
 
+    /// Ready once it is certain that no retry will follow. Only a legacy session lets that be known.
+    pub(crate) fn given_up(&self) -> impl Future<Output = ()> + use<> {
+        let ending = self.peer.as_ref().map(|peer| peer.endings.of(self.legacy_call));
+        async move {
+            let Some(ending) = ending else { return std::future::pending().await };
+            ending.await;
+        }
+    }
+
     /// Refuses with -32020 if this is a 2026-07-28 request over HTTP whose `Mcp-Param-*` headers do not say
     /// what its arguments do.
     #[inline]
@@ -177,7 +188,7 @@ impl Request {
             object.copy_except(self.params().json().unwrap_or(Json::EMPTY_OBJECT), replaced);
         }
         let request = Self::from_frame(parse(text)?, self.caller.clone())?;
-        Ok(Self { peer: self.peer.clone(), ..request })
+        Ok(Self { peer: self.peer.clone(), legacy_call: self.legacy_call, ..request })
     }
 
     /// Another request on behalf of the same sender.

@@ -9,6 +9,7 @@ use mcpwire_core::{Id, Json, write};
 use tokio::sync::oneshot;
 
 use super::Adapter;
+use super::endings::Ongoing;
 use crate::{Call, Emitter, Outcome, Reply, Request, unguessable};
 
 type Asker = oneshot::Sender<Result<Bytes, RpcError>>;
@@ -67,7 +68,11 @@ impl Adapter {
             None => {}
         }
         let (adapter, request) = (self.clone(), request.clone());
-        Call::streaming(|emitter| async move { adapter.run_rounds(&request, call, &emitter).await })
+        let ongoing = Ongoing(self.peer.clone(), request.legacy_call);
+        Call::streaming(|emitter| async move {
+            let _ongoing = ongoing;
+            adapter.run_rounds(&request, call, &emitter).await
+        })
     }
 
     async fn run_rounds(&self, request: &Request, mut call: Call, emitter: &Emitter) -> Outcome {

@@ -1,6 +1,7 @@
 //! Serves a client of a legacy revision from a service that knows only 2026-07-28.
 
 mod changes;
+mod endings;
 mod input;
 pub(crate) mod stored;
 
@@ -25,6 +26,7 @@ pub(crate) struct Peer {
     pub(crate) capabilities: Frame<Box<[u8]>>,
     pub(crate) info: Option<Frame<Box<[u8]>>>,
     pub(crate) log_level: Mutex<LogLevel>,
+    pub(crate) endings: endings::Endings,
 }
 
 /// The legacy side of one session.
@@ -60,6 +62,7 @@ impl Adapter {
             capabilities,
             info: info.and_then(|info| keep(info.json().ok()?)),
             log_level: Mutex::new(LogLevel::Info),
+            endings: endings::Endings::default(),
         };
         let questions = Mutex::new(input::Questions::new(keeper.is_some()));
         Ok(Self { driver, peer: Arc::new(peer), questions, changes: Mutex::default(), keeper })
@@ -78,7 +81,9 @@ impl Adapter {
 
     #[inline]
     pub(crate) fn request(&self, frame: Frame<Bytes>, caller: Caller) -> Request {
-        Request::admitted(frame, caller, Some(self.peer.clone()))
+        let mut request = Request::admitted(frame, caller, Some(self.peer.clone()));
+        request.legacy_call = self.peer.endings.next_call();
+        request
     }
 
     #[inline]

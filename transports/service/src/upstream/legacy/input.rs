@@ -113,12 +113,12 @@ pub(super) fn park(
     wire.calls().set_parked(pending.id(), true);
     let (keep, resumed) = oneshot::channel();
     lot.calls.lock().insert(handle, Parked { pending, question, _expiry: keep });
-    let (watched, session_ended) = (wire.clone(), end_of_session(request));
+    let (watched, given_up) = (wire.clone(), request.given_up());
     wire.spawn(async move {
         let why = tokio::select! {
             _ = resumed => return,
             _ = watched.closed() => "The connection was closed",
-            () = session_ended => "The caller's session has ended",
+            () = given_up => "The caller's call or session has ended",
             () = tokio::time::sleep(watched.limits().abandoned_call) => {
                 "The caller did not answer in time (abandoned_call)"
             }
@@ -128,17 +128,6 @@ pub(super) fn park(
         }
     });
     Ok(result)
-}
-
-/// Never ready for a caller that has no session.
-fn end_of_session(request: &Request) -> impl Future<Output = ()> + use<> {
-    let has_ended = request.session().map(|_| request.session_has_ended());
-    async move {
-        let Some(has_ended) = has_ended else { return std::future::pending().await };
-        while !has_ended() {
-            tokio::time::sleep(Duration::from_millis(250)).await;
-        }
-    }
 }
 
 #[inline]
