@@ -128,7 +128,8 @@ impl From<LinkError> for RpcError {
     fn from(error: LinkError) -> Self {
         let what = match error.cause() {
             Cause::Timeout(_) => "did not answer in time".into(),
-            Cause::TooLarge(limit) => return Self::too_large(*limit),
+            Cause::TooLarge(limit) if error.unsent => return Self::too_large(*limit),
+            Cause::TooLarge(limit) => format!("sent a message of more than {limit} bytes (max_message)"),
             Cause::Overrun => "sent more notifications than were read".into(),
             Cause::Protocol(_) => "broke the protocol".into(),
             Cause::Unauthorized { .. } => "refused access".into(),
