@@ -47,6 +47,8 @@ pub(crate) enum Unavailable {
     Down(u64),
     #[error("is running for as many callers as it may (maxInstances); retry in 5 seconds")]
     Crowded,
+    #[error("is still starting; retry in 5 seconds")]
+    Starting,
     #[error("has been stopped")]
     Stopped,
 }

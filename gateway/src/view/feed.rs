@@ -58,7 +58,8 @@ impl Feed {
     /// Why there is no list of this kind, if that is because the server cannot be reached.
     pub(super) fn obstacle(&self, kind: Kind) -> Option<Unavailable> {
         let state = self.state.lock();
-        state.obstacle.filter(|_| state.slots[kind as usize].list.is_none())
+        let slot = &state.slots[kind as usize];
+        state.obstacle.or(slot.fetching.map(|_| Unavailable::Starting)).filter(|_| slot.list.is_none())
     }
 
     /// Marks lists as stale. They are fetched now if the caller listens for changes, and else when needed.

@@ -84,7 +84,8 @@ async fn lists_and_unknown_names_wait_ten_seconds_and_known_names_not_at_all() {
     assert_eq!((&user.text("slow__t").await[..], now()), ("slow t", 2));
     assert_eq!(user.tools().await, ["slow__t", "quick__t"]);
     assert_eq!((now(), gateway.is_ready()), (10, true));
-    assert_eq!((&user.call("late__t", json!({})).await["code"], now()), (&json!(-32602), 10));
+    assert!(user.text("late__t").await.contains("is still starting; retry"));
+    assert_eq!((&user.call("quick__u", json!({})).await["code"], now()), (&json!(-32602), 10));
     sleep(Duration::from_secs(15)).await;
     assert_eq!(user.tools().await, ["late__t", "slow__t", "quick__t"]);
     gateway.shutdown().await;
