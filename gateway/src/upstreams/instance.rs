@@ -163,9 +163,11 @@ impl Instance {
         let stop = self.source.tasks.stop.clone();
         let mut running = None;
         tokio::select! {
-            () = self.keep_up(&mut running) => {}
-            () = self.until_unwanted() => {}
+            // Stopping ends the start that others queue behind, and none of them may begin its own.
+            biased;
             () = stop.cancelled() => {}
+            () = self.until_unwanted() => {}
+            () = self.keep_up(&mut running) => {}
         }
         let lease = self.live.swap(None);
         self.source.release(&self);
