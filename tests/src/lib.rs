@@ -4,6 +4,7 @@ pub mod browser;
 pub mod messages;
 pub mod peer;
 pub mod places;
+pub mod vitals;
 
 /// Compiles and runs the code in the README and the manual.
 #[cfg(doctest)]

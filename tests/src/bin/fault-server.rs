@@ -1,13 +1,20 @@
-//! A server whose tools misbehave on request, with limits that the fault tests can lower.
+//! A server whose tools misbehave on request, or a gateway, with limits that the fault tests can lower.
 
+use std::alloc::System;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use cap::Cap;
 use clap::Parser;
-use mcpwire::http::{HttpLimits, HttpOptions, Listener};
+use mcpwire::http::{Endpoint, HttpLimits, HttpOptions, Listener};
 use mcpwire::prelude::*;
+use mcpwire::service::{Request, Service};
 use mcpwire::{Limits, Primitive};
+use mcpwire_gateway::{Config, Gateway};
+use mcpwire_tests::vitals::Vitals;
 use serde::ser::{Error as _, SerializeSeq};
+use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 /// Each option is the limit of that name. Times are in milliseconds.
 #[derive(Parser)]
@@ -15,6 +22,9 @@ struct Options {
     /// Serve HTTP on a loopback port, and print its address
     #[arg(long)]
     http: bool,
+    /// Be the gateway that this file configures. Only `vitals` is still answered here
+    #[arg(long, requires = "http")]
+    gateway: Option<PathBuf>,
     #[arg(long)]
     max_message: Option<usize>,
     #[arg(long)]
@@ -27,12 +37,44 @@ struct Options {
     max_buffered: Option<usize>,
     #[arg(long)]
     max_sessions: Option<usize>,
+    #[arg(long)]
+    full_queue_pause: Option<u64>,
+    #[arg(long)]
+    keep_alive: Option<u64>,
     /// Both drains
     #[arg(long)]
     drain: Option<u64>,
     /// The timeouts for headers, bodies and writes
     #[arg(long)]
     timeout: Option<u64>,
+}
+
+impl Options {
+    fn limits(&self) -> (Limits, HttpLimits) {
+        let (mut limits, mut http) = (Limits::default(), HttpLimits::default());
+        for (limit, given) in [
+            (&mut limits.max_message, self.max_message),
+            (&mut limits.max_in_flight, self.max_in_flight),
+            (&mut limits.max_queued, self.max_queued),
+            (&mut http.max_connections, self.max_connections),
+            (&mut http.max_buffered, self.max_buffered),
+            (&mut http.max_sessions, self.max_sessions),
+        ] {
+            *limit = given.unwrap_or(*limit);
+        }
+        for (limit, given) in [
+            (&mut limits.full_queue_pause, self.full_queue_pause),
+            (&mut limits.drain_at_end_of_input, self.drain),
+            (&mut limits.drain_at_shutdown, self.drain),
+            (&mut http.keep_alive, self.keep_alive),
+            (&mut http.header_timeout, self.timeout),
+            (&mut http.body_timeout, self.timeout),
+            (&mut http.write_timeout, self.timeout),
+        ] {
+            *limit = given.map_or(*limit, Duration::from_millis);
+        }
+        (limits, http)
+    }
 }
 
 #[tool(inline)]
@@ -95,39 +137,30 @@ async fn flood(context: &Context) {
 }
 
 #[tool(inline)]
-fn touch(uri: &str, context: &Context) {
-    context.server().resource_updated(uri);
+fn touch(uri: &str, times: usize, context: &Context) {
+    (0..times).for_each(|_| context.server().resource_updated(uri));
 }
 
 #[tool(inline)]
-fn running() -> usize {
-    RUNNING.load(Ordering::SeqCst)
-}
-
-#[tool(inline)]
-fn tasks() -> usize {
-    tokio::runtime::Handle::current().metrics().num_alive_tasks()
+fn vitals() -> serde_json::Result<String> {
+    let counts = INSTRUMENTED_SYSTEM.stats();
+    serde_json::to_string(&Vitals {
+        running: RUNNING.load(Ordering::SeqCst),
+        tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
+        blocks: counts.allocations.saturating_sub(counts.deallocations),
+        bytes: HEAP.allocated(),
+        peak_bytes: HEAP.max_allocated(),
+    })
 }
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> mcpwire::Result<()> {
-    let (options, mut limits, mut http) = (Options::parse(), Limits::default(), HttpLimits::default());
-    for (limit, given) in [
-        (&mut limits.max_message, options.max_message),
-        (&mut limits.max_in_flight, options.max_in_flight),
-        (&mut limits.max_queued, options.max_queued),
-        (&mut http.max_connections, options.max_connections),
-        (&mut http.max_buffered, options.max_buffered),
-        (&mut http.max_sessions, options.max_sessions),
-    ] {
-        *limit = given.unwrap_or(*limit);
+    if std::env::var_os("RUST_LOG").is_some() {
+        let filter = tracing_subscriber::EnvFilter::from_default_env();
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
     }
-    if let Some(drain) = options.drain.map(Duration::from_millis) {
-        (limits.drain_at_end_of_input, limits.drain_at_shutdown) = (drain, drain);
-    }
-    if let Some(timeout) = options.timeout.map(Duration::from_millis) {
-        (http.header_timeout, http.body_timeout, http.write_timeout) = (timeout, timeout, timeout);
-    }
+    let options = Options::parse();
+    let (limits, http) = options.limits();
     let tools = [
         echo,
         repeat,
@@ -139,16 +172,28 @@ async fn main() -> mcpwire::Result<()> {
         half_encoded,
         flood,
         touch,
-        running,
-        tasks,
+        vitals,
     ];
     let server = Server::new("faults", "1").limits(limits).will_offer(Primitive::Resources);
     let server = tools.into_iter().fold(server, Server::tool);
     if !options.http {
         return server.serve_stdio().await;
     }
+    let http = HttpOptions::default().limits(http);
+    let Some(config) = options.gateway else { return listen(server.http(http).into_endpoint()?).await };
+    let gateway = Gateway::start(Config::load(config)?)?;
+    let relay = gateway.clone();
+    let service = move |request: &Request| match request.params().name() {
+        Some(name) if name == "vitals" => server.call(request),
+        _ => relay.call(request),
+    };
+    let served = listen(Endpoint::new(service, limits, http)).await;
+    gateway.shutdown().await;
+    served
+}
+
+async fn listen(endpoint: Endpoint) -> mcpwire::Result<()> {
     let termination = mcpwire::service::driver::termination()?;
-    let endpoint = server.http(HttpOptions::default().limits(http)).into_endpoint()?;
     let listener = Listener::bind("127.0.0.1:0", endpoint).await?;
     println!("{}", listener.local_addr());
     listener.serve(termination).await;
@@ -182,3 +227,7 @@ impl serde::Serialize for Broken {
 }
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
+/// The outer one counts bytes, and the inner one blocks.
+#[global_allocator]
+static HEAP: Cap<&StatsAlloc<System>> = Cap::new(&INSTRUMENTED_SYSTEM, usize::MAX);

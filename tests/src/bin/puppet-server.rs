@@ -4,13 +4,15 @@
 #![forbid(unsafe_code)]
 
 use std::io::{Write, stderr, stdin, stdout};
+use std::path::Path;
 use std::process::{Command, exit};
 use std::thread::sleep;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-const TOOLS: [&str; 9] = ["pid", "env", "echo", "hang", "seen", "die", "doze", "noise", "ask"];
+const TOOLS: [&str; 11] =
+    ["pid", "env", "echo", "hang", "seen", "die", "doze", "stall", "noise", "oversized", "ask"];
 
 fn main() -> std::io::Result<()> {
     let (mut seen, mut asker) = (Vec::new(), Value::Null);
@@ -18,6 +20,7 @@ fn main() -> std::io::Result<()> {
         let message: Value = serde_json::from_str(&line?)?;
         let (id, arguments) = (&message["id"], &message["params"]["arguments"]);
         let tool = message["params"]["name"].as_str().unwrap_or_default();
+        let mebibytes = arguments["mebibytes"].as_u64().unwrap_or_default();
         match (message["method"].as_str(), tool) {
             (Some("initialize"), _) => {
                 let info = json!({"name": "puppet", "version": "1"});
@@ -38,10 +41,16 @@ fn main() -> std::io::Result<()> {
             (_, "seen") => say(id, seen.join(" ")),
             (_, "die") => die(id, arguments["heir"] == true)?,
             (_, "doze") => {
-                say(id, "z".repeat(1 << 20));
+                say(id, "");
                 sleep(Duration::from_secs(2));
             }
-            (_, "noise") => noise(id, arguments["bytes"].as_u64().unwrap_or_default() as usize)?,
+            (_, "stall") => stall(id, Path::new(arguments["while"].as_str().unwrap_or_default()))?,
+            (_, "noise") => noise(id, mebibytes)?,
+            (_, "oversized") => {
+                print!(r#"{{"jsonrpc":"2.0","result":{{"padding":""#);
+                pad(stdout(), mebibytes)?;
+                println!(r#""}},"id":{id}}}"#);
+            }
             (_, "ask") => {
                 asker = id.clone();
                 let params = json!({"message": "?", "requestedSchema": {"type": "object", "properties": {}}});
@@ -83,19 +92,35 @@ fn echo(request: &Value) {
 /// Exits in the middle of a line. An heir keeps the pipes open after that.
 fn die(id: &Value, heir: bool) -> std::io::Result<()> {
     if heir {
-        Command::new("sleep").arg("60").spawn()?;
+        Command::new("sleep").arg("300").spawn()?;
     }
     print!(r#"{{"jsonrpc":"2.0","id":{id},"resu"#);
     stdout().flush()?;
     exit(1)
 }
 
-fn noise(id: &Value, bytes: usize) -> std::io::Result<()> {
-    let line = "x".repeat(bytes);
-    stderr().write_all(&line.as_bytes()[..bytes / 8])?;
-    println!("Welcome!\n{line}");
+/// Makes a file and reads nothing until it is gone. Then it writes a large reply, before it reads on.
+fn stall(id: &Value, file: &Path) -> std::io::Result<()> {
+    std::fs::write(file, "")?;
+    while file.exists() {
+        sleep(Duration::from_millis(10));
+    }
+    say(id, "z".repeat(1 << 20));
+    Ok(())
+}
+
+fn noise(id: &Value, mebibytes: u64) -> std::io::Result<()> {
+    pad(stderr(), mebibytes / 8)?;
+    println!("Welcome!");
+    pad(stdout(), mebibytes)?;
+    println!();
     say(&json!(u32::MAX), "unknown");
     say(id, "first");
     say(id, "repeated");
     Ok(())
+}
+
+fn pad(mut stream: impl Write, mebibytes: u64) -> std::io::Result<()> {
+    let mebibyte = vec![b'x'; 1 << 20];
+    (0..mebibytes).try_for_each(|_| stream.write_all(&mebibyte))
 }

@@ -1,9 +1,12 @@
-//! Load and faults against a `fault-server` process. `MCPWIRE_FULL=1` runs each at its full size.
+//! Load and faults against `fault-server` processes. `MCPWIRE_FULL=1` runs each at its full size.
 //!
-//! They read the process's memory, descriptors and processor time from `/proc`.
+//! They read a process's memory, descriptors, children and processor time from `/proc`.
 
 #![cfg(target_os = "linux")]
 
+mod churn;
+mod framing;
+mod gateway;
 mod http;
-mod process;
+mod rig;
 mod stdio;

@@ -10,7 +10,7 @@ use mcpwire_service::{Call, Caller, Principal, Reply, Request, Service};
 use serde_json::{Value, json};
 
 pub(crate) const ERAS: [Revision; 2] = [Revision::LATEST_LEGACY, Revision::LATEST];
-pub(crate) const PUPPET: &str = env!("CARGO_BIN_EXE_puppet-server");
+const PUPPET: &str = env!("CARGO_BIN_EXE_puppet-server");
 
 pub(crate) fn config(servers: Value, settings: Value) -> Config {
     Config::parse(&json!({"mcpServers": servers, "gateway": settings}).to_string()).unwrap()
@@ -167,8 +167,4 @@ pub(crate) fn metric(gateway: &Gateway, series: &str) -> u64 {
     let metrics = gateway.metrics();
     let line = metrics.lines().find_map(|line| line.strip_prefix("mcpwire_gateway_")?.strip_prefix(series));
     line.unwrap_or_else(|| panic!("no {series} in {metrics}")).trim().parse().unwrap()
-}
-
-pub(crate) fn sized(quick: usize, full: usize) -> usize {
-    if std::env::var_os("MCPWIRE_FULL").is_some_and(|value| value == "1") { full } else { quick }
 }

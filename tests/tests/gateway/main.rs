@@ -5,7 +5,6 @@
 mod callers;
 mod catalogue;
 mod eras;
-mod faults;
 mod fixtures;
 mod operation;
 mod policy;
