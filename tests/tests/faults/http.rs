@@ -144,7 +144,7 @@ fn only_the_readers_that_stall_are_closed() {
 fn past_the_connection_cap_callers_are_told_to_retry() {
     let cap = scaled(50, 10_000);
     let mut server = Served::start(&format!("--max-connections {cap} --timeout 3600000"));
-    server.endure_rounds(scaled(50, 200), |server| {
+    server.endure_rounds(50 + cap * 24 / 1024, |server| {
         let before = server.process.descriptors();
         let mut held: Vec<_> = (0..cap).map(|_| server.connect()).collect();
         let mut extra = server.connect();
