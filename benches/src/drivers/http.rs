@@ -174,7 +174,7 @@ impl Server {
 /// A server that accepts connections on a free loopback port.
 #[derive(Debug)]
 pub(super) struct Listening {
-    process: Process,
+    pub(super) process: Process,
     pub(super) address: SocketAddr,
     path: &'static str,
 }
@@ -245,23 +245,38 @@ fn post(
     stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
 
     let mut wire = BufReader::new(stream).take(u64::MAX);
+    let head = read_head(&mut wire)?;
+    let body = read_body(&mut wire, &head)?;
+    let chunked = header(&head, "content-length").is_none();
+    Ok(Response { body, wire_size: (u64::MAX - wire.limit()) as usize, chunked })
+}
+
+/// The head of a response, in lower case.
+pub(super) fn read_head(wire: &mut impl BufRead) -> Result<String> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         ensure!(wire.read_line(&mut head)? > 0, "the server closed the connection before it answered");
     }
-    let head = head.to_ascii_lowercase();
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length:"));
+    Ok(head.to_ascii_lowercase())
+}
+
+pub(super) fn header<'a>(head: &'a str, name: &str) -> Option<&'a str> {
+    head.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+}
+
+/// The body of a response that must be a success.
+pub(super) fn read_body(wire: &mut impl BufRead, head: &str) -> Result<String> {
     let mut body = Vec::new();
-    match length {
-        Some(length) => _ = wire.by_ref().take(length.trim().parse()?).read_to_end(&mut body)?,
-        None => while read_chunk(&mut wire, &mut body)? > 0 {},
+    match header(head, "content-length") {
+        Some(length) => _ = wire.take(length.parse()?).read_to_end(&mut body)?,
+        None => while read_chunk(wire, &mut body)? > 0 {},
     }
     let body = String::from_utf8(body)?;
     ensure!(head.starts_with("http/1.1 200"), "the server refused: {head}{body:.400}");
-    Ok(Response { body, wire_size: (u64::MAX - wire.limit()) as usize, chunked: length.is_none() })
+    Ok(body)
 }
 
-fn read_chunk(wire: &mut impl BufRead, body: &mut Vec<u8>) -> Result<usize> {
+pub(super) fn read_chunk(wire: &mut impl BufRead, body: &mut Vec<u8>) -> Result<usize> {
     let mut line = String::new();
     wire.read_line(&mut line)?;
     let size = u64::from_str_radix(line.trim(), 16).context("a broken chunk")?;

@@ -5,6 +5,7 @@ pub mod client;
 pub mod gateway;
 pub mod http;
 mod process;
+pub mod scaling;
 pub mod stdio;
 mod workload;
 

@@ -108,6 +108,22 @@ impl Process {
         Ok(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
     }
 
+    /// The CPU time of the threads that are still there, to a nanosecond.
+    pub(super) fn exact_cpu(&self) -> Result<Duration> {
+        let of_thread = |thread: std::io::Result<fs::DirEntry>| {
+            let figures = fs::read_to_string(thread?.path().join("schedstat"))?;
+            Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
+        };
+        fs::read_dir(format!("/proc/{}/task", self.child.id()))?.map(of_thread).sum()
+    }
+
+    /// The bytes in a field of the kernel's `status` file, such as `VmRSS:`.
+    pub(super) fn memory(&self, field: &str) -> Result<usize> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let figure = status.split_once(field).and_then(|(_, rest)| rest.split_whitespace().next());
+        Ok(figure.context("an unknown format in /proc")?.parse::<usize>()? << 10)
+    }
+
     pub(super) fn has_exited(&self) -> Result<bool> {
         Ok(self.wait(WaitIdOptions::NOHANG)?.is_some())
     }

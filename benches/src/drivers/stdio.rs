@@ -130,7 +130,7 @@ fn offer(process: &mut Process, bytes: &[u8]) -> Result<(usize, bool)> {
 }
 
 /// Sends one line, and returns the lines that come back, up to the first that has an id.
-fn ask(process: &mut Process, request: &str) -> Result<String> {
+pub(super) fn ask(process: &mut Process, request: &str) -> Result<String> {
     let (mut unsent, mut early) = (request.as_bytes(), Vec::new());
     let mut buffer = vec![0; PIPE_SIZE];
     while !unsent.is_empty() {
@@ -196,7 +196,7 @@ impl Tally {
 /// The default on Linux, which hosts leave as it is.
 const PIPE_SIZE: usize = 1 << 16;
 const CLOSED: &str = "the server closed its output before it answered";
-const INITIALIZE: &str = concat!(
+pub(super) const INITIALIZE: &str = concat!(
     r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","#,
     r#""capabilities":{},"clientInfo":{"name":"bench","version":"1.0.0"}}}"#,
 );

@@ -37,7 +37,7 @@ impl Contender {
     pub(crate) fn enters(self, suite: Suite, workload: Workload) -> bool {
         let echo = workload.payload().is_some();
         match (self, suite) {
-            (_, Suite::Auth) => self == Self::Mcpwire && workload == Workload::Small,
+            (_, Suite::Auth | Suite::Scaling) => self == Self::Mcpwire && workload == Workload::Small,
             (_, Suite::Generators) => self == Self::Mcpwire && echo,
             (_, Suite::Gateways) => {
                 self == Self::Mcpwire && matches!(workload, Workload::Small | Workload::Image)
@@ -70,7 +70,7 @@ impl Executables {
         let echo = workload.payload().is_some();
         match contender {
             Contender::Mcpwire if suite == Suite::Clients => product("bench-client"),
-            Contender::Mcpwire if echo => self.demo(),
+            Contender::Mcpwire if echo && suite != Suite::Scaling => self.demo(),
             Contender::Mcpwire => Ok(self.bench_server()?.with(tools)),
             Contender::Floor if echo && suite != Suite::Http => Ok(Program::installed("cat")),
             Contender::Floor => peer("floor"),

@@ -4,6 +4,7 @@ mod auth;
 mod contenders;
 mod gateways;
 mod generators;
+mod scaling;
 
 use std::{fs, num::NonZero, path::Path, time::Duration};
 
@@ -67,6 +68,8 @@ enum Suite {
     Generators,
     /// `mcpwire gateway` beside nginx, which is the floor, and mcp-proxy
     Gateways,
+    /// mcpwire's CPU time and memory at a size and at ten times it, and its memory when idle
+    Scaling,
 }
 
 /// The contenders of one table.
@@ -95,6 +98,10 @@ fn main() -> Result<()> {
             Suite::Auth => auth::table(&args, heat.workload),
             Suite::Generators => generators::table(&args, heat.workload),
             Suite::Gateways => gateways::table(&args, heat.workload),
+            Suite::Scaling => {
+                println!("{}", scaling::idle_table(&args)?);
+                scaling::growth_table(&args)
+            }
             _ => args.run(heat),
         };
         println!("{}", table?);
@@ -165,6 +172,7 @@ impl Args {
                 format!("{in_flight} in flight"),
                 vec![cost("stdio, CPU µs/call"), cost("HTTP, CPU µs/call")],
             ),
+            Suite::Scaling => unreachable!("it makes its own tables"),
         };
         Table::new(format!("{} {} ({setting})", name(suite), name(workload)), columns)
     }
@@ -198,6 +206,7 @@ impl Args {
                     .map(|job| job.cpu_micros(program, length))
                     .collect()
             }
+            Suite::Scaling => unreachable!("it takes its own measurements"),
         }
     }
 }

@@ -1,0 +1,59 @@
+//! Whether mcpwire's costs grow in proportion to the work, and what it holds when idle.
+
+use anyhow::{Context, Result};
+use mcpwire_benches::{
+    drivers::scaling::{Bench, Dimension, Place, Usage},
+    table::{Column, Table},
+};
+
+use crate::Args;
+
+pub(crate) fn idle_table(args: &Args) -> Result<Table> {
+    let bench = Bench::new(&args.executables.bench_server()?, args.cores)?;
+    let mut table = Table::new("scaling, idle", vec![Column::Cost("Resident, kB".into())]);
+    for _ in 0..args.rounds.get() {
+        let [all, private] = bench.idle_stdio_server()?;
+        table.record("A stdio server", 0, all as f64 / 1e3);
+        table.record("The part of that which is private", 0, private as f64 / 1e3);
+        table.record("Each of 10,000 subscription streams", 0, bench.idle_stream(10_000)? as f64 / 1e3);
+    }
+    Ok(table)
+}
+
+pub(crate) fn growth_table(args: &Args) -> Result<Table> {
+    let bench = Bench::new(&args.executables.bench_server()?, args.cores)?;
+    let headings = ["CPU, ms", "At ten times", "Ratio", "Memory, MB", "At ten times", "Ratio"];
+    let mut table =
+        Table::new("scaling, growth", headings.map(|heading| Column::Cost(heading.into())).into());
+    for (name, dimension, size) in CASES {
+        let mut best = [[f64::INFINITY; 2]; 2];
+        for _ in 0..args.rounds.get() {
+            for (at, size) in [size, 10 * size].into_iter().enumerate() {
+                let Usage { cpu, memory } = bench.run(dimension, size).context(name)?;
+                for (best, figure) in best.iter_mut().zip([cpu.as_secs_f64() * 1e3, memory as f64 / 1e6]) {
+                    best[at] = best[at].min(figure);
+                }
+            }
+        }
+        let figures = best.into_iter().flat_map(|[usual, tenfold]| [usual, tenfold, tenfold / usual]);
+        figures.enumerate().for_each(|(column, figure)| table.record(name, column, figure));
+    }
+    Ok(table)
+}
+
+/// Each size is large enough for its memory to stand out from the idle server's.
+const CASES: [(&str, Dimension, usize); 13] = [
+    ("A message of 100 kB, stdio", Dimension::StdioMessage, 100_000),
+    ("A message of 3 MB, stdio", Dimension::StdioMessage, 3_000_000),
+    ("A message of 100 kB, HTTP", Dimension::HttpMessage, 100_000),
+    ("A message of 3 MB, HTTP", Dimension::HttpMessage, 3_000_000),
+    ("20,000 members in the envelope", Dimension::Members(Place::Envelope), 20_000),
+    ("20,000 members in `params`", Dimension::Members(Place::Params), 20_000),
+    ("20,000 members in `_meta`", Dimension::Members(Place::Meta), 20_000),
+    ("20,000 arguments", Dimension::Members(Place::Arguments), 20_000),
+    ("20,000 arguments to coerce", Dimension::Members(Place::QuotedArguments), 20_000),
+    ("20,000 arguments to refuse", Dimension::Members(Place::WrongArguments), 20_000),
+    ("500 tools", Dimension::Tools, 500),
+    ("10,000 legacy sessions", Dimension::Sessions, 10_000),
+    ("1,000 subscribers", Dimension::Subscribers, 1000),
+];
