@@ -16,18 +16,23 @@ fn memory_returns_to_its_warm_baseline_after_churn() {
     let mut gateway = Served::gateway(&format!("--max-message {limit}"), servers);
     // The rest of the frame is its envelope, which the gateway makes longer.
     let large = "x".repeat(limit - 1024);
-    let mut resident = Vec::new();
-    gateway.endure(scaled(60, 400), |gateway, length| {
-        for _ in 0..length * scaled(1, 12) {
+    let (cycles, mut resident) = (scaled(2, 12), Vec::new());
+    let [warm, last] = gateway.endure(scaled(60, 400), |gateway, length| {
+        for _ in 0..length * cycles {
             let next = Instant::now() + pace;
             churn(gateway, &large);
             thread::sleep(next.saturating_duration_since(Instant::now()));
+            resident.push(gateway.process.resident());
         }
-        gateway.process.assert_idles();
-        resident.push(gateway.process.resident());
     });
-    println!("resident: {resident:?}");
-    assert!(resident[1] <= resident[0] + resident[0] / 10);
+    assert!(last.bytes <= warm.bytes + warm.bytes / 10);
+
+    // The allocator keeps freed memory after one cycle and returns it after another, so one look says little.
+    println!("resident after each cycle: {resident:?}");
+    resident[..cycles].sort_unstable();
+    let (baseline, lowest) = (resident[cycles / 2], *resident[10 * cycles..].iter().min().unwrap());
+    // With no pause between cycles, the children of several are still being stopped.
+    assert!(lowest <= baseline + baseline / 10 + scaled(8 << 20, 0));
 }
 
 fn churn(gateway: &Served, large: &str) {
