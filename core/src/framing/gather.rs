@@ -26,6 +26,11 @@ impl Gather {
 
     pub(super) fn push(&mut self, piece: &[u8]) {
         if self.oversized.is_none() && piece.len() <= self.limit - self.buffer.len() {
+            let (held, room) = (self.buffer.len(), self.buffer.capacity());
+            // Left to itself, the vector could double to nearly twice the limit.
+            if piece.len() > room - held && room > self.limit / 2 {
+                self.buffer.reserve_exact(self.limit - held);
+            }
             return self.buffer.extend_from_slice(piece);
         }
         let oversized = self.oversized.get_or_insert_with(Oversized::new);

@@ -93,7 +93,7 @@ fn a_child_that_stops_reading_holds_up_only_its_own_calls() {
 #[test]
 fn a_childs_strays_are_logged_and_dropped() {
     let mut gateway = Served::gateway("", json!({"p": puppet()}));
-    gateway.endure(150, |gateway, length| {
+    let [_, last] = gateway.endure(150, |gateway, length| {
         let mut caller = gateway.connect();
         let child = caller.call("p__pid", json!({}));
         for mebibytes in
@@ -103,6 +103,7 @@ fn a_childs_strays_are_logged_and_dropped() {
             assert_eq!(text(&caller.call("p__pid", json!({}))), text(&child));
         }
     });
+    assert!(last.peak_bytes < 40 << 20, "an endless line took more than max_message");
     let log = gateway.process.log();
     assert!(log.contains("Welcome!") && log.contains(&u32::MAX.to_string()));
     assert_eq!(log.matches("no call waits for").count(), 2 * (11 * scaled(10, 1000) + 2));
