@@ -7,7 +7,7 @@ use mcpwire_core::protocol::{ErrorCode, Method, Revision, RpcError, meta};
 use mcpwire_core::write::Object;
 
 use super::pending::Pending;
-use super::{Answer, Cause, UpstreamError, UpstreamOptions, Wire, legacy};
+use super::{Answer, Cause, LinkError, UpstreamError, UpstreamOptions, Wire, legacy};
 
 enum Verdict {
     Modern(Box<Answer>),
@@ -87,13 +87,16 @@ async fn probe(wire: &Wire) -> Result<Verdict, UpstreamError> {
 }
 
 async fn discover(wire: &Wire) -> Result<Answer, UpstreamError> {
-    let mut pending = Pending::own(wire, Method::Discover, Revision::LATEST, |params| {
+    send_discover(wire)?.end().await
+}
+
+pub(super) fn send_discover(wire: &Wire) -> Result<Pending, LinkError> {
+    Pending::own(wire, Method::Discover, Revision::LATEST, |params| {
         let mut meta = params.object("_meta");
         meta.string(meta::PROTOCOL_VERSION, Revision::LATEST.name());
         declare(&mut meta.object(meta::CLIENT_CAPABILITIES), wire.options());
         meta.raw(meta::CLIENT_INFO, &wire.options().client_info);
-    })?;
-    pending.end().await
+    })
 }
 
 /// The newest of the server's revisions that this side speaks too.

@@ -10,7 +10,7 @@ use mcpwire_core::write::{self, Object};
 
 use super::calls::{Arrival, Patience};
 use super::tie::Claim;
-use super::{Answer, Cause, LinkError, Outgoing, Routing, Transfer, UpstreamError, Wire};
+use super::{Answer, Cause, LinkError, Outgoing, Routing, Transfer, UpstreamError, Wire, handshake};
 use crate::{Encoded, Request};
 
 /// A place in the table of calls. Dropping it cancels the request.
@@ -21,6 +21,7 @@ pub(super) struct Pending {
     in_table: bool,
     /// Whether the server is to be told if the call is given up.
     cancellable: bool,
+    wants_logs: bool,
 }
 
 pub(super) enum Step {
@@ -49,7 +50,8 @@ impl Pending {
             Some(Method::Initialize | Method::Discover | Method::Ping) => false,
             _ => revision.is_legacy() || !wire.link().has_stream_per_request(),
         };
-        Ok(Self { wire: wire.clone(), id, transfer, in_table: true, cancellable })
+        let wants_logs = request.is_some_and(|request| request.log_level().is_some());
+        Ok(Self { wire: wire.clone(), id, transfer, in_table: true, cancellable, wants_logs })
     }
 
     /// Sends a request of the upstream's own.
@@ -77,7 +79,7 @@ impl Pending {
     pub(super) fn local(wire: &Wire) -> Result<Self, LinkError> {
         let id = wire.calls().mint();
         wire.calls().open(id, Claim::new(Some(Method::Listen), None), None)?;
-        Ok(Self { wire: wire.clone(), id, transfer: None, in_table: true, cancellable: false })
+        Ok(Self { wire: wire.clone(), id, transfer: None, in_table: true, cancellable: false, wants_logs: false })
     }
 
     pub(super) fn id(&self) -> u64 {
@@ -130,12 +132,15 @@ impl Pending {
             params.integer("requestId", self.id);
         }));
         // What the server said for this call may still be on its way, and must not be tied to the next
-        // one. A ping holds this call's place until the server has read the cancellation.
-        if !wire.is_modern()
-            && wire.options().host.is_none()
-            && let Ok(mut ping) = Self::own(wire, Method::Ping, wire.revision(), |_| {})
-        {
-            wire.errand(async move { ping.end().await.map(drop) });
+        // one. A request that does nothing holds this call's place until the server has read the cancellation.
+        let placeholder = match (&wire.options().host, wire.is_modern()) {
+            (None, false) => Self::own(wire, Method::Ping, wire.revision(), |_| {}),
+            // 2026-07-28 has no ping, and only its log messages name no call.
+            (None, true) if self.wants_logs => handshake::send_discover(wire),
+            _ => return,
+        };
+        if let Ok(mut placeholder) = placeholder {
+            wire.errand(async move { placeholder.end().await.map(drop) });
         }
     }
 }
