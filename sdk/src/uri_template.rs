@@ -1,5 +1,7 @@
 //! Matching a URI against an RFC 6570 template, which the RFC defines only in the other direction.
 
+use std::collections::HashSet;
+
 use mcpwire_core::write::Object;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
@@ -49,12 +51,19 @@ impl UriTemplate {
                     (Some('#'), _, 0) => "(?:#(.+?))?",
                     (Some(_), _, 0) | (None, true, 0) => "(.+?)",
                     (None, false, 0) => "([^/?#]+?)",
-                    _ => ",([^/?#]+?)",
+                    (Some(_), ..) => ",(.+?)",
+                    (None, ..) => ",([^/?#]+?)",
                 };
             }
             pattern += &regex::escape(literal);
         }
-        pattern += if query.is_empty() { "$" } else { "(?:[?&]([^#]*))?$" };
+        // A path may have `&` in it, so that starts the query only where the template says so.
+        pattern += match (query.is_empty(), template.contains("{?"), template.contains("{&")) {
+            (true, ..) => "$",
+            (_, true, true) => "(?:[?&]([^#]*))?$",
+            (_, true, false) => r"(?:\?([^#]*))?$",
+            (_, false, _) => "(?:&([^#]*))?$",
+        };
         Ok(Self { pattern: Regex::new(&pattern)?, positional, query })
     }
 
@@ -78,7 +87,9 @@ impl UriTemplate {
 
         let mut json = Vec::new();
         let mut object = Object::new(&mut json);
-        for (name, value) in positional.chain(query) {
+        // A template may name a variable twice.
+        let mut seen = HashSet::new();
+        for (name, value) in positional.chain(query).filter(|pair| seen.insert(*pair)) {
             let value = percent_decode_str(value).decode_utf8().ok()?;
             if value.split(['/', '\\']).any(|segment| segment == "..") {
                 return None;
@@ -108,6 +119,9 @@ mod tests {
             ("repo://r{/path*}{?rev}", "repo://r/a/b?x=1&rev=main", Some(r#"{"path":"a/b","rev":"main"}"#)),
             ("find://{+what}{?a,b}", "find://x/y?b=2&a=1", Some(r#"{"what":"x/y","b":"2","a":"1"}"#)),
             ("find://all{?a}{&b}", "find://all", Some("{}")),
+            ("find://{+what}{?a}", "find://x&y", Some(r#"{"what":"x&y"}"#)),
+            ("find://{+x,y}", "find://a,b/c", Some(r#"{"x":"a","y":"b/c"}"#)),
+            ("crate://{name}/{name}.rs", "crate://a/a.rs", Some(r#"{"name":"a"}"#)),
             ("map://{x,y}{.ext}", "map://1,2.png", Some(r#"{"x":"1","y":"2","ext":"png"}"#)),
         ];
         for (template, uri, expected) in cases {
