@@ -6,17 +6,21 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use jsonschema::Draft;
 use mcpwire_core::write::{self, Object};
 use mcpwire_core::{Json, Kind};
 use serde_json::Value;
 
 /// Appends `arguments`, with each value of a wrong type replaced by its one reading of a right type.
 pub(super) fn coerce(out: &mut Vec<u8>, arguments: Json<'_>, schema: &Value) {
-    Walk { root: schema, path: Vec::new() }.value(out, arguments, Types::ALL);
+    let draft = Draft::default().detect(schema);
+    Walk { root: schema, draft, path: Vec::new() }.value(out, arguments, Types::ALL);
 }
 
 struct Walk<'s> {
     root: &'s Value,
+    /// A keyword that the schema's draft lacks or overrides refuses nothing.
+    draft: Draft,
     path: Vec<Step>,
 }
 
@@ -76,12 +80,18 @@ impl Walk<'_> {
             return if schema == false { Types::NONE } else { Types::ALL };
         };
         *effort = left;
-        let own = Types::declared_by(schema);
+        if self.stands_apart(schema) {
+            return Types::ALL;
+        }
+        if let Some(reference) = keywords.get("$ref").filter(|_| self.draft <= Draft::Draft7) {
+            return self.referred(reference, path, effort);
+        }
+        let own = Types::declared_by(schema, self.draft);
         let mut types = match path.split_first() {
             None => own,
-            Some((step, rest)) if own.has(step.container()) => {
-                step.schema_in(schema).map_or(Types::ALL, |child| self.allowed(child, rest, effort))
-            }
+            Some((step, rest)) if own.has(step.container()) => step
+                .schema_in(schema, self.draft)
+                .map_or(Types::ALL, |child| self.allowed(child, rest, effort)),
             Some(_) => Types::NONE,
         };
         for (keyword, operand) in keywords {
@@ -90,19 +100,31 @@ impl Walk<'_> {
             types.0 &= match keyword.as_str() {
                 "anyOf" | "oneOf" => branches.fold(0, |any, branch| any | branch),
                 "allOf" => branches.fold(Types::ALL.0, |all, branch| all & branch),
-                "$ref" => {
-                    self.target(operand).map_or(Types::ALL, |target| self.allowed(target, path, effort)).0
-                }
+                "$ref" => self.referred(operand, path, effort).0,
                 _ => continue,
             };
         }
         types
     }
 
+    fn referred(&self, reference: &Value, path: &[Step], effort: &mut usize) -> Types {
+        self.target(reference).map_or(Types::ALL, |target| self.allowed(target, path, effort))
+    }
+
     fn target(&self, reference: &Value) -> Option<&Value> {
         let pointer: Cow<'_, str> =
             percent_encoding::percent_decode_str(reference.as_str()?).decode_utf8().ok()?;
-        self.root.pointer(pointer.strip_prefix('#')?)
+        let pointer = pointer.strip_prefix('#')?;
+        let mut on_the_way =
+            pointer.match_indices('/').filter_map(|(end, _)| self.root.pointer(&pointer[..end]));
+        self.root.pointer(pointer).filter(|_| !on_the_way.any(|outer| self.stands_apart(outer)))
+    }
+
+    /// Whether a subschema has a draft of its own, or its own base for references.
+    fn stands_apart(&self, schema: &Value) -> bool {
+        let id = schema[if self.draft == Draft::Draft4 { "id" } else { "$id" }].as_str();
+        !std::ptr::eq(schema, self.root)
+            && (id.is_some_and(|id| !id.starts_with('#')) || self.draft.detect(schema) != self.draft)
     }
 }
 
@@ -111,14 +133,14 @@ impl Step {
         if matches!(self, Self::Member(_)) { Kind::Object } else { Kind::Array }
     }
 
-    fn schema_in<'s>(&self, schema: &'s Value) -> Option<&'s Value> {
+    fn schema_in<'s>(&self, schema: &'s Value, draft: Draft) -> Option<&'s Value> {
         match self {
             Self::Member(name) => schema["properties"].get(name).or_else(|| {
                 schema.get("additionalProperties").filter(|_| schema.get("patternProperties").is_none())
             }),
             Self::Element(index) => {
-                let by_position = schema["prefixItems"].get(index).or(schema["items"].get(index));
-                by_position.or(schema.get("items"))
+                let by_position = if draft >= Draft::Draft202012 { "prefixItems" } else { "items" };
+                schema[by_position].get(index).or(schema.get("items"))
             }
         }
     }
@@ -152,7 +174,7 @@ impl Types {
         self.0 & 1 << kind as u8 != 0
     }
 
-    fn declared_by(schema: &Value) -> Self {
+    fn declared_by(schema: &Value, draft: Draft) -> Self {
         let named = |name: &Value| match name.as_str() {
             Some("null") => Kind::Null,
             Some("boolean") => Kind::Boolean,
@@ -172,7 +194,8 @@ impl Types {
         let union = |values: &[Value], kind: fn(&Value) -> Kind| {
             Self(values.iter().fold(0, |set, one| set | 1 << kind(one) as u8))
         };
-        let kinds = match (schema.get("type"), schema.get("enum"), schema.get("const")) {
+        let constant = schema.get("const").filter(|_| draft != Draft::Draft4);
+        let kinds = match (schema.get("type"), schema.get("enum"), constant) {
             (Some(Value::Array(names)), ..) => union(names, named),
             (Some(name), ..) => union(std::slice::from_ref(name), named),
             (_, Some(Value::Array(values)), _) => union(values, of),
@@ -181,7 +204,7 @@ impl Types {
         };
         let takes_empty_text = kinds.has(Kind::String)
             && schema["enum"].as_array().is_none_or(|values| values.iter().any(|value| value == ""))
-            && schema.get("const").is_none_or(|value| value == "");
+            && constant.is_none_or(|value| value == "");
         Self(kinds.0 | if takes_empty_text { Self::EMPTY_TEXT } else { 0 })
     }
 }
