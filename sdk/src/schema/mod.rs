@@ -19,10 +19,11 @@ pub use parse::Scratch;
 pub(crate) fn decode<T: serde::de::DeserializeOwned>(json: mcpwire_core::Json<'_>) -> serde_json::Result<T> {
     let mut scratch = Scratch::default();
     let decoded = parse::tape_of(json, &mut scratch.as_sent).ok().and_then(parse::read);
-    // serde_json also has the better messages for a value of the wrong shape.
     decoded.map(Ok).unwrap_or_else(|| {
         let mut mended = Vec::new();
         mend::mend(&mut mended, json.as_bytes());
-        serde_json::from_slice(&mended)
+        let decoded = parse::tape(&mended, &mut scratch.repaired).ok().and_then(parse::read);
+        // serde_json stops at 128 levels, but has the better messages for a value of the wrong shape.
+        decoded.map_or_else(|| serde_json::from_slice(&mended), Ok)
     })
 }
