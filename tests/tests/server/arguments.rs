@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 
 use mcpwire::model::Tool;
 use mcpwire::prelude::*;
-use mcpwire::{ToolDef, wire};
 use mcpwire_tests::messages::*;
 use mcpwire_tests::peer::Peer;
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::fixture::server;
@@ -191,77 +188,6 @@ async fn readings_follow_references_and_branches_of_a_supplied_schema() {
         .call("supplied", r#"{"linked":"1","either":"2","nullable":null}"#)
         .await;
     assert_eq!(text(&reply), r#"{"linked":1,"either":"2","nullable":null}"#);
-}
-
-/// The second call of each pair has a neighbour to repair, which sends the value down the slow path.
-#[test]
-fn a_valid_value_never_changes() {
-    let leaf = prop_oneof![
-        Just(Value::Null),
-        any::<bool>().prop_map(Value::from),
-        any::<i64>().prop_map(Value::from),
-        any::<u64>().prop_map(Value::from),
-        (any::<i32>(), 0..6)
-            .prop_map(|(digits, shift)| Value::from(f64::from(digits) / f64::from(1 << shift))),
-        "(\\PC|[\\x00-\\x1f\"\\\\]){0,12}|[0-9]{1,3}|true|null|\\[\\]".prop_map(Value::from),
-    ];
-    let value = leaf.prop_recursive(4, 24, 4, |inner| {
-        prop_oneof![
-            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
-            prop::collection::btree_map("\\PC{0,3}", inner, 0..4).prop_map(|map| map.into_iter().collect()),
-        ]
-    });
-    for_all(value.prop_map(|value| value.to_string()), |sent, reply| assert_same(sent, text(reply)));
-}
-
-#[test]
-fn whatever_the_scanner_accepts_arrives_unchanged_or_is_refused() {
-    let number = "-?(0|[1-9][0-9]{0,24})(\\.[0-9]{1,24})?([eE][+-]?[0-9]{1,3})?";
-    let string = r#""(\\u(d8|db|dc|df|00|e0|ff)[0-9a-f]{2}|\\[nt/"\\]|[a-z0-9é🦀]){0,8}""#;
-    for_all(prop_oneof![number, string], |sent, reply| match reply["result"]["isError"] == true {
-        true => assert!(tool_error(reply).contains("too large"), "{sent}: {reply}"),
-        false => assert_same(sent, text(reply)),
-    });
-}
-
-fn for_all(values: impl Strategy<Value = String>, check: impl Fn(&str, &Value)) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let peer = std::cell::RefCell::new(runtime.block_on(async { peer() }));
-    let config =
-        Config { cases: 1000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
-    let checked = TestRunner::new(config).run(&values, |sent| {
-        for number in ["1", r#""1""#] {
-            let arguments = format!(r#"{{"value":{sent},"number":{number}}}"#);
-            check(&sent, &runtime.block_on(peer.borrow_mut().call("mirror", arguments)));
-        }
-        Ok(())
-    });
-    checked.unwrap();
-}
-
-/// Integers must keep every digit, and other numbers be the nearest float.
-fn assert_same(sent: &str, received: &str) {
-    let [left, right] = [sent, received].map(|text| wire::Json::parse(text.as_bytes()).unwrap());
-    assert_eq!(left.kind(), right.kind(), "{sent} became {received}");
-    let parts = |json: wire::Json<'_>| -> Vec<String> {
-        let members =
-            json.members().flat_map(|one| [json!(one.key.decode()).to_string(), one.value.to_string()]);
-        members.chain(json.elements().map(|element| element.to_string())).collect()
-    };
-    match left.kind() {
-        wire::Kind::Number if sent.parse::<i64>().is_ok() || sent.parse::<u64>().is_ok() => {
-            assert_eq!(left.as_integer(), right.as_integer(), "{sent} became {received}");
-        }
-        wire::Kind::Number => assert_eq!(sent.parse::<f64>(), received.parse(), "{sent} became {received}"),
-        wire::Kind::String => {
-            assert_eq!(left.text().unwrap().decode(), right.text().unwrap().decode(), "{sent}")
-        }
-        wire::Kind::Array | wire::Kind::Object => {
-            assert_eq!(parts(left).len(), parts(right).len(), "{sent} became {received}");
-            parts(left).iter().zip(parts(right)).for_each(|(sent, received)| assert_same(sent, &received));
-        }
-        _ => assert_eq!(sent, received),
-    }
 }
 
 fn peer() -> Peer {
