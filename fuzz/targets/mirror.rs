@@ -3,7 +3,7 @@
 #![no_main]
 
 use mcpwire_core::Json;
-use mcpwire_fuzz::{oracles::mirror, parts};
+use mcpwire_fuzz::{core_oracles::mirror, parts};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [schema, arguments, header] = parts(input);

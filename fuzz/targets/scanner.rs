@@ -3,7 +3,7 @@
 #![no_main]
 
 use mcpwire_core::Scanner;
-use mcpwire_fuzz::oracles::{message, scanner};
+use mcpwire_fuzz::core_oracles::{message, scanner};
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     if let Some(json) = scanner::check_verdict(text, Scanner::DEEPEST) {

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use mcpwire_fuzz::{oracles::framing, stream};
+use mcpwire_fuzz::{core_oracles::framing, stream};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let Some((stream, limit, cuts)) = stream(input) {

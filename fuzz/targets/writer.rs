@@ -4,7 +4,7 @@
 #![no_main]
 
 use mcpwire_core::Json;
-use mcpwire_fuzz::{oracles::writer, parts};
+use mcpwire_fuzz::{core_oracles::writer, parts};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     writer::check_text(&String::from_utf8_lossy(input));
