@@ -79,7 +79,14 @@ impl Pending {
     pub(super) fn local(wire: &Wire) -> Result<Self, LinkError> {
         let id = wire.calls().mint();
         wire.calls().open(id, Claim::new(Some(Method::Listen), None), None)?;
-        Ok(Self { wire: wire.clone(), id, transfer: None, in_table: true, cancellable: false, wants_logs: false })
+        Ok(Self {
+            wire: wire.clone(),
+            id,
+            transfer: None,
+            in_table: true,
+            cancellable: false,
+            wants_logs: false,
+        })
     }
 
     pub(super) fn id(&self) -> u64 {
