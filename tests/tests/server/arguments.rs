@@ -127,6 +127,23 @@ async fn a_float_that_its_field_cannot_hold_is_refused() {
 }
 
 #[tokio::test]
+async fn a_variant_is_not_chosen_by_its_index() {
+    #[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+    #[serde(tag = "type")]
+    enum Action {
+        Delete,
+        Keep,
+    }
+    #[tool]
+    fn act(action: Action) -> String {
+        format!("{action:?}")
+    }
+    let mut peer = Peer::new(server().tool(act));
+    assert_eq!(text(&peer.call("act", r#"{"action":{"type":"Keep"}}"#).await), "Keep");
+    assert!(tool_error(&peer.call("act", r#"{"action":{"type":0}}"#).await).contains("action"));
+}
+
+#[tokio::test]
 async fn a_repeated_key_is_refused_at_any_depth() {
     let many: String = (0..40).map(|key| format!(r#""k{key}":0,"#)).collect();
     let mut peer = peer();

@@ -64,6 +64,9 @@ fn compare<T: DeserializeOwned + Serialize + Debug>(reading: &Reading, ours: Res
     let theirs = [&reading.as_written, &reading.respelt].map(|value| T::deserialize(value));
     let sent = &reading.as_written;
     match ours {
+        // The accepted difference: simd-json takes a variant's index for its tag, which serde_json does only
+        // below a flattened or untagged type. The schema that is generated for the enum refuses an index.
+        Ok(_) if theirs.iter().any(|one| matches!(one, Err(why) if why.to_string().contains(BY_INDEX))) => {}
         Ok(ours) => {
             let agrees = |theirs: &T| same(&json!(theirs), &json!(ours));
             assert!(theirs.iter().flatten().any(agrees), "{sent} became {ours:?}, not {theirs:?}");
@@ -146,6 +149,8 @@ impl Rig {
         }
     }
 }
+
+const BY_INDEX: &str = "`, expected variant identifier";
 
 thread_local! {
     // Leaked, since a runtime cannot shut down once tokio's own thread-locals are gone.
