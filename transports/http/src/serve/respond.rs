@@ -30,6 +30,11 @@ impl Refusal {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message).with(header::RETRY_AFTER, RETRY_SOON)
     }
 
+    #[cold]
+    pub(super) fn needs_events() -> Self {
+        Self::new(StatusCode::NOT_ACCEPTABLE, "Accept must allow text/event-stream")
+    }
+
     pub(super) fn with(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.0.headers_mut().insert(name, value);
         self
