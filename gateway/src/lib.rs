@@ -40,7 +40,7 @@ use parking_lot::Mutex;
 pub use config::{Config, ConfigError, Target};
 use replicas::Replicas;
 use setup::Setup;
-use upstreams::{Kind, Tasks};
+use upstreams::{Background, Kind};
 use view::Views;
 
 /// A running gateway. A clone is a handle to the same one; when the last goes, its upstreams are stopped.
@@ -70,7 +70,7 @@ struct Inner {
     setup: ArcSwap<Setup>,
     views: Arc<Views>,
     metrics: metrics::Metrics,
-    tasks: Tasks,
+    background: Background,
     reloading: Mutex<()>,
 }
 
@@ -78,10 +78,11 @@ impl Gateway {
     /// Starts a gateway on the current tokio runtime. Shared servers start now, and the others for each
     /// caller when it first needs them.
     pub fn start(config: Config) -> Result<Self, ConfigError> {
-        let (tasks, metrics) = (Tasks::new(), metrics::Metrics::new());
-        let setup = Arc::new(Setup::new(config, None, &tasks, &metrics)?);
-        let views = Views::start(setup.settings.idle, &tasks);
-        let inner = Inner { setup: ArcSwap::new(setup), views, metrics, tasks, reloading: Mutex::new(()) };
+        let (background, metrics) = (Background::new(), metrics::Metrics::new());
+        let setup = Arc::new(Setup::new(config, None, &background, &metrics)?);
+        let views = Views::start(setup.settings.idle, &background);
+        let inner =
+            Inner { setup: ArcSwap::new(setup), views, metrics, background, reloading: Mutex::new(()) };
         Ok(Self { inner: Arc::new(inner), hook: None, sealer: Arc::default(), replicas: None })
     }
 
@@ -119,9 +120,9 @@ impl Gateway {
     /// Switches to another config. A server whose entry is unchanged runs on, and the others finish their
     /// calls before they stop. If the config has a fault, nothing changes.
     pub fn reload(&self, config: Config) -> Result<(), ConfigError> {
-        let Inner { setup, views, metrics, tasks, reloading } = &*self.inner;
+        let Inner { setup, views, metrics, background, reloading } = &*self.inner;
         let _one_at_a_time = reloading.lock();
-        let fresh = Arc::new(Setup::new(config, Some(&setup.load()), tasks, metrics)?);
+        let fresh = Arc::new(Setup::new(config, Some(&setup.load()), background, metrics)?);
         setup.store(fresh.clone());
         views.rewire(&fresh);
         Ok(())
@@ -131,7 +132,7 @@ impl Gateway {
     /// It is `false` again once shutdown has begun.
     pub fn is_ready(&self) -> bool {
         let setup = self.inner.setup.load();
-        !self.inner.tasks.is_stopping()
+        !self.inner.background.is_stopping()
             && setup.members.iter().all(|member| !member.source.is_on_first_start())
     }
 
@@ -142,7 +143,7 @@ impl Gateway {
 
     /// Stops the upstreams, and waits until every child process has ended.
     pub async fn shutdown(&self) {
-        self.inner.tasks.stop().await;
+        self.inner.background.stop().await;
     }
 
     fn sealing_with(self, sealer: Sealer, store: Option<Store>) -> Self {
@@ -206,7 +207,7 @@ impl Gateway {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        self.tasks.begin_stopping();
+        self.background.begin_stopping();
     }
 }
 

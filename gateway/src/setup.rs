@@ -11,7 +11,7 @@ use crate::audit::AuditLog;
 use crate::config::{Config, ConfigError, ServerConfig, Settings};
 use crate::metrics::{Meters, Metrics};
 use crate::relay::Holds;
-use crate::upstreams::{Instance, Source, Tasks};
+use crate::upstreams::{Background, Instance, Source};
 use crate::view::{Catalogue, Offers};
 
 pub(crate) struct Setup {
@@ -44,7 +44,7 @@ impl Setup {
     pub(crate) fn new(
         config: Config,
         before: Option<&Self>,
-        tasks: &Tasks,
+        background: &Background,
         metrics: &Metrics,
     ) -> Result<Self, ConfigError> {
         let (settings, servers) = config.into_parts()?;
@@ -60,7 +60,7 @@ impl Setup {
                 let namesake = earlier.iter().find(|member| member.name() == config.connection.name);
                 Arc::new(Source::new(
                     config.connection.clone(),
-                    tasks.clone(),
+                    background.clone(),
                     metrics.of(&config.connection.name),
                     namesake.map(|member| member.source.parking.clone()).unwrap_or_default(),
                 ))

@@ -3,16 +3,16 @@
 use mcpwire::service::upstream::{Upstream, UpstreamError, UpstreamOptions};
 use mcpwire::{Limits, Revision, http, stdio};
 
-use super::Tasks;
+use super::Background;
 use crate::config::{Connection, Way};
 
 /// `stateless` says that callers already share this connection, so it must not fall back to a session.
 pub(super) async fn connect(
     connection: &Connection,
     stateless: bool,
-    tasks: &Tasks,
+    background: &Background,
 ) -> Result<Upstream, UpstreamError> {
-    let tracker = tasks.tracker.clone();
+    let tracker = background.tracker.clone();
     let options = UpstreamOptions::default().roots(connection.roots).task_guard(move || tracker.token());
     let options = match connection.revision.or(stateless.then_some(Revision::LATEST)) {
         Some(revision) => options.revision(revision),

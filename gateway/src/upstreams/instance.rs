@@ -145,7 +145,7 @@ impl Instance {
     }
 
     fn try_wake(self: &Arc<Self>) -> Result<(), Unavailable> {
-        if self.source.tasks.is_stopping() {
+        if self.source.background.is_stopping() {
             return Err(Unavailable::Stopped);
         }
         let claim = |phase: &mut Phase| {
@@ -154,13 +154,13 @@ impl Instance {
         if self.phase.send_if_modified(claim) {
             self.source.admit(self).inspect_err(|_| _ = self.phase.send_replace(Phase::Asleep))?;
             self.touch();
-            self.source.tasks.spawn_to_its_end(self.clone().supervise());
+            self.source.background.spawn_to_its_end(self.clone().supervise());
         }
         Ok(())
     }
 
     async fn supervise(self: Arc<Self>) {
-        let stop = self.source.tasks.stop.clone();
+        let stop = self.source.background.stop.clone();
         let mut running = None;
         tokio::select! {
             // Stopping ends the start that others queue behind, and none of them may begin its own.

@@ -7,13 +7,13 @@ use mcpwire::service::upstream::Upstream;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Instance, Kind, List, Parking, Tasks, Unavailable};
+use super::{Background, Instance, Kind, List, Parking, Unavailable};
 use crate::config::Connection;
 use crate::metrics::Meters;
 
 pub(crate) struct Source {
     pub(super) connection: Connection,
-    pub(crate) tasks: Tasks,
+    pub(crate) background: Background,
     pub(crate) meters: Arc<Meters>,
     pub(crate) parking: Arc<Parking>,
     state: Mutex<State>,
@@ -59,13 +59,13 @@ impl Backoff {
 impl Source {
     pub(crate) fn new(
         connection: Connection,
-        tasks: Tasks,
+        background: Background,
         meters: Arc<Meters>,
         parking: Arc<Parking>,
     ) -> Self {
         Self {
             connection,
-            tasks,
+            background,
             meters,
             parking,
             state: Mutex::default(),
@@ -156,7 +156,7 @@ impl Source {
             _ => {}
         }
         self.meters.starts.inc();
-        let started = super::connect::connect(&self.connection, stateless, &self.tasks).await;
+        let started = super::connect::connect(&self.connection, stateless, &self.background).await;
         let mut state = self.state.lock();
         // Starts that ran side by side and failed together count as one failure.
         let earlier = match (state.health, turn) {

@@ -96,7 +96,7 @@ impl Feed {
                     (_, true) => now + AFTER_A_CHANGE,
                     (_, false) => now,
                 });
-                self.instance.source.tasks.spawn(self.clone().fetch(kind));
+                self.instance.source.background.spawn(self.clone().fetch(kind));
             }
         }
     }

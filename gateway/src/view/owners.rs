@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::{Feed, View};
 use crate::setup::Setup;
-use crate::upstreams::{Kinds, Tasks};
+use crate::upstreams::{Background, Kinds};
 
 pub(crate) struct Views {
     /// The user of a stdio gateway, and the stateless callers of one on loopback.
@@ -31,11 +31,11 @@ struct Entry {
 }
 
 impl Views {
-    pub(crate) fn start(idle: Duration, tasks: &Tasks) -> Arc<Self> {
+    pub(crate) fn start(idle: Duration, background: &Background) -> Arc<Self> {
         let (local, anonymous, principals, sessions) = Default::default();
         let views = Arc::new(Self { local, anonymous, principals, sessions, idle: Mutex::new(idle) });
         let swept = views.clone();
-        tasks.spawn(async move {
+        background.spawn(async move {
             loop {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 let idle = *swept.idle.lock();

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::upstreams::{Lease, Tasks};
+use crate::upstreams::{Background, Lease};
 
 #[derive(Default)]
 pub(crate) struct Holds(Mutex<HashMap<u64, Hold>>);
@@ -29,7 +29,7 @@ impl Holds {
         self: &Arc<Self>,
         upstream: &Lease,
         term: Duration,
-        tasks: &Tasks,
+        background: &Background,
         until: impl Future<Output = ()> + Send + 'static,
     ) -> Option<u64> {
         // Random, so that a handle from another process, or from before a restart, names none of this one's.
@@ -41,7 +41,7 @@ impl Holds {
         holds.insert(id, Hold { upstream: upstream.clone(), term });
         drop(holds);
         let (release, upstream) = (Release(self.clone(), id), upstream.clone());
-        tasks.spawn(async move {
+        background.spawn(async move {
             let _release = release;
             let lapse = async {
                 loop {

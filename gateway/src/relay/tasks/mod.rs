@@ -30,7 +30,7 @@ pub(super) fn hand_out(record: &Record, upstream: &Lease, reply: &Reply, sealer:
     let hold = match record.home(false).is_some() || principal.is_some() {
         true => {
             let policing = cancel_if_revoked(principal, upstream.clone(), cancellation(&task)?);
-            record.setup.holds.add(upstream, lifetime(created), &member.source.tasks, policing)
+            record.setup.holds.add(upstream, lifetime(created), &member.source.background, policing)
         }
         false => None,
     };
