@@ -10,6 +10,8 @@ use mcpwire::auth::server::Rate;
 use mcpwire::serde_json::{Value, json};
 use mcpwire::service::store::KeyRecord;
 
+use crate::terminal;
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
@@ -113,13 +115,7 @@ fn describe(key: &KeyRecord) -> Value {
 fn table(keys: &[KeyRecord]) -> String {
     let mut rows = vec![COLUMNS.map(|(heading, _)| heading.to_owned())];
     rows.extend(keys.iter().map(describe).map(|key| COLUMNS.map(|(_, member)| cell(&key[member]))));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..COLUMNS.len()).map(width).collect();
-    let line = |row: &[String; 9]| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    terminal::columns(&rows, 0, usize::MAX).join("\n")
 }
 
 fn cell(value: &Value) -> String {

@@ -52,12 +52,11 @@ impl Telemetry {
 }
 
 fn begin(tracer: &SdkTracer, request: &Request) -> impl Span + use<> {
-    let meta = request.params().meta();
-    let field = |name: &str| match meta.get("traceparent") {
-        Some(_) => Some((name.to_owned(), meta.get(name)?.text()?.decode().into_owned())),
-        None => Some((name.to_owned(), request.header(name)?.to_owned())),
-    };
-    let carrier: HashMap<_, _> = ["traceparent", "tracestate"].into_iter().filter_map(field).collect();
+    let mut carrier = HashMap::new();
+    if let Some(trace) = request.trace_context() {
+        carrier.insert("traceparent".to_owned(), trace.traceparent);
+        carrier.extend(trace.tracestate.map(|state| ("tracestate".to_owned(), state)));
+    }
     let parent = TraceContextPropagator::new().extract(&carrier);
 
     let method = request.method().map_or("_OTHER", Method::name);

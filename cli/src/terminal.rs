@@ -65,6 +65,15 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]], figures: usize) -> Str
     let window = window();
     // One long cell must not push every row's last column out of sight.
     let widest = window.map_or(60, |window| window * 3 / 5);
+    let lines = columns(rows, figures, widest).into_iter().map(|line| {
+        truncate_str(format!("  {line}").trim_end(), window.unwrap_or(usize::MAX), "…").into_owned()
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Whole rows in columns, of which the first `figures` are set to the right. A cell past `widest` does not
+/// widen its column.
+pub(crate) fn columns<const N: usize>(rows: &[[String; N]], figures: usize, widest: usize) -> Vec<String> {
     let width = |column: usize| {
         let widths = rows.iter().map(|row| measure_text_width(&row[column]));
         widths.filter(|width| *width <= widest).max().unwrap_or(0)
@@ -74,11 +83,11 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]], figures: usize) -> Str
         let mut text = String::new();
         for (column, cell) in row.iter().enumerate() {
             let side = if column < figures { Alignment::Right } else { Alignment::Left };
-            _ = write!(text, "  {}", pad_str(cell, widths[column], side, None));
+            _ = write!(text, "{}  ", pad_str(cell, widths[column], side, None));
         }
-        truncate_str(text.trim_end(), window.unwrap_or(usize::MAX), "…").into_owned()
+        text.trim_end().to_owned()
     });
-    lines.collect::<Vec<_>>().join("\n")
+    lines.collect()
 }
 
 /// "1 tool", "2 tools".

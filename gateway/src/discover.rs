@@ -17,10 +17,7 @@ pub(crate) fn discover(view: Arc<View>, revision: Revision) -> Call {
     Call::future(async move {
         _ = tokio::time::timeout(Duration::from_secs(1), view.settle(Kind::Tools, |_| true)).await;
         Ok(Reply::new(Encoded::object(|result| {
-            let newest_first = Revision::ALL.iter().rev();
-            write::array(result.key("supportedVersions"), newest_first, |out, revision| {
-                write::string(out, revision.name())
-            });
+            write::supported_versions(result.key("supportedVersions"));
             let mut capabilities = result.object("capabilities");
             capabilities.raw_members(CAPABILITIES.as_bytes());
             if !revision.is_legacy() {

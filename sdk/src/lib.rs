@@ -29,6 +29,7 @@ mod meta;
 pub mod model;
 mod schema;
 mod server;
+mod truncate;
 mod uri_template;
 
 #[cfg(feature = "client")]
@@ -42,8 +43,8 @@ pub use schema::Schema;
 pub use server::{
     Answer, Asked, Context, Definition, JobLimits, JobMode, Next, NoAnswer, Primitive, PromptDef,
     PromptOutput, ResourceDef, ResourceOutput, Server, ServerHandle, State, Structured, ToolDef, ToolOutput,
-    TraceContext, truncate,
 };
+pub use truncate::truncate;
 pub use uri_template::UriTemplate;
 pub use {schemars, serde, serde_json};
 

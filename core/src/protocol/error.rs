@@ -3,7 +3,7 @@
 use alloc::{boxed::Box, format, string::String, vec::Vec};
 use core::fmt;
 
-use super::{Capability, Revision};
+use super::Capability;
 use crate::json::{Json, Text};
 use crate::message::{Failure, Flaw};
 use crate::scan::{Scanner, SyntaxError};
@@ -93,10 +93,7 @@ impl RpcError {
     pub fn unsupported_version(requested: &str) -> Self {
         let message = format!("Unsupported protocol version {}", Self::quote(requested));
         Self::new(ErrorCode::UNSUPPORTED_VERSION, message).with_members(|data| {
-            let newest_first = Revision::ALL.iter().rev();
-            write::array(data.key("supported"), newest_first, |out, revision| {
-                write::string(out, revision.name())
-            });
+            write::supported_versions(data.key("supported"));
             data.string("requested", requested);
         })
     }

@@ -7,7 +7,7 @@ mod splice;
 use alloc::vec::Vec;
 
 use crate::message::Id;
-use crate::protocol::RpcError;
+use crate::protocol::{Revision, RpcError};
 pub use object::Object;
 pub use splice::splice;
 
@@ -57,6 +57,11 @@ pub fn array<T>(
         element(out, item);
     }
     out.push(b']');
+}
+
+/// Appends the array of the revisions that mcpwire speaks, the newest first.
+pub fn supported_versions(out: &mut Vec<u8>) {
+    array(out, Revision::ALL.iter().rev(), |out, revision| string(out, revision.name()));
 }
 
 /// Appends valid JSON without its line breaks, as a line-framed pipe or an event stream needs it.

@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use mcpwire_core::Json;
 use mcpwire_core::protocol::{LogLevel, Method, RpcError, meta};
 use mcpwire_core::write;
-use mcpwire_service::{Emitter, Encoded, Principal, Request};
+use mcpwire_service::{Emitter, Encoded, Principal, Request, TraceContext};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -33,18 +32,6 @@ pub(super) struct Inner {
     pub(super) stage: Stage,
 }
 
-/// The W3C trace context of a request, to continue its trace.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TraceContext {
-    /// The trace and the span that the request belongs to.
-    pub traceparent: String,
-    /// What tracing vendors added.
-    pub tracestate: Option<String>,
-    /// What the application added.
-    pub baggage: Option<String>,
-}
-
 impl Context {
     /// The request, with the caller's revision, capabilities and `_meta`, and the arguments as sent.
     pub fn request(&self) -> &Request {
@@ -63,18 +50,7 @@ impl Context {
 
     /// The trace context from the request's `_meta`, or else from its HTTP headers, if it is well formed.
     pub fn trace_context(&self) -> Option<TraceContext> {
-        let meta = self.request().params().meta();
-        let in_meta = meta.get("traceparent").is_some();
-        let field = |name| {
-            let value = match in_meta {
-                true => meta.get(name).and_then(Json::text)?.decode(),
-                false => self.header(name)?.into(),
-            };
-            // These go on into headers of the handler's own requests.
-            value.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t')).then(|| value.into_owned())
-        };
-        let traceparent = field("traceparent").filter(|parent| is_traceparent(parent))?;
-        Some(TraceContext { traceparent, tracestate: field("tracestate"), baggage: field("baggage") })
+        self.request().trace_context()
     }
 
     /// The value of type `T` that was given to [`Server::state`](crate::Server::state).
@@ -196,17 +172,6 @@ impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Context").field("request", self.request()).finish_non_exhaustive()
     }
-}
-
-/// A version, a trace id, a span id and flags. Later versions may add fields.
-fn is_traceparent(value: &str) -> bool {
-    let mut fields = value.split('-');
-    [2, 32, 16, 2].into_iter().all(|length| {
-        let field = fields.next().unwrap_or_default();
-        let is_hex =
-            field.len() == length && field.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
-        is_hex && (length == 2 || field.bytes().any(|digit| digit != b'0'))
-    })
 }
 
 const RUNNING: u8 = 0;

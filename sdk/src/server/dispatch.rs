@@ -74,10 +74,7 @@ fn discover(setup: &Setup, request: &Request) -> Reply {
         (Offer::Logging, "logging", "{}"),
     ];
     Reply::new(Encoded::object(|result| {
-        let newest_first = Revision::ALL.iter().rev();
-        write::array(result.key("supportedVersions"), newest_first, |out, revision| {
-            write::string(out, revision.name())
-        });
+        write::supported_versions(result.key("supportedVersions"));
         let mut capabilities = result.object("capabilities");
         for (_, name, settings) in CAPABILITIES.iter().filter(|(offer, ..)| setup.registry.offers(*offer)) {
             capabilities.raw(name, settings.as_bytes());

@@ -26,11 +26,11 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::model::{CacheScope, Implementation};
 use crate::{Error, Result, encode};
 pub use ask::{Answer, Asked, NoAnswer};
-pub use context::{Context, TraceContext};
+pub use context::Context;
 pub use definition::{Definition, PromptDef, ResourceDef, ToolDef};
 pub use handler::{Handler, Run};
 pub use jobs::{JobLimits, JobMode};
-pub use output::{PromptOutput, ResourceOutput, Structured, ToolOutput, truncate};
+pub use output::{PromptOutput, ResourceOutput, Structured, ToolOutput};
 pub use registry::{Primitive, ServerHandle};
 pub use state::State;
 

@@ -15,11 +15,13 @@ mod filter;
 mod legacy;
 mod limits;
 mod principal;
+mod random;
 mod rate;
 mod reply;
 mod request;
 mod seal;
 pub mod store;
+mod trace;
 pub mod upstream;
 
 use std::pin::Pin;
@@ -32,10 +34,12 @@ pub use emitter::Emitter;
 pub use filter::Filter;
 pub use limits::Limits;
 pub use principal::{Principal, is_scope};
+pub use random::{unguessable, unguessable_hex};
 pub use rate::{InvalidRate, Rate};
 pub use reply::{Encoded, Outcome, Reply};
 pub use request::Request;
-pub use seal::{Sealer, unguessable};
+pub use seal::Sealer;
+pub use trace::TraceContext;
 
 /// Answers MCP requests.
 ///

@@ -10,7 +10,7 @@ use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use mcpwire_core::protocol::RpcError;
 use mcpwire_core::{Json, Kind};
 
-use crate::Request;
+use crate::{Request, unguessable};
 
 /// Seals `requestState` with XChaCha20-Poly1305. Sealed state expires, and opens only for the same
 /// principal, method, subject and arguments.
@@ -79,17 +79,6 @@ impl fmt::Debug for Sealer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sealer").field("lifetime", &self.lifetime).finish_non_exhaustive()
     }
-}
-
-/// Random bytes from the operating system, for keys, nonces and handles.
-///
-/// # Panics
-///
-/// If the system has no source of randomness, since nothing safe can be done without one.
-pub fn unguessable<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the operating system gave no random bytes");
-    bytes
 }
 
 fn binding(scope: &str, request: &Request) -> Vec<u8> {

@@ -12,6 +12,7 @@ use http::{HeaderValue, Request, Response, StatusCode, header};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use mcpwire_service::unguessable_hex;
 use ring::digest::{SHA256, digest};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -21,7 +22,6 @@ use url::{Url, form_urlencoded};
 use super::OAuthError;
 use super::discovery::{Discovered, Issuer, join_scopes};
 use super::grant::{Form, Grant};
-use super::identity::random_text;
 
 /// The way to a person's browser. The answer comes back to `http://127.0.0.1:PORT/callback`.
 #[derive(Clone)]
@@ -84,7 +84,7 @@ impl Visit<'_> {
     /// Has the person approve `grant`, and returns the request for its tokens.
     pub(super) async fn authorize(self, grant: &Grant) -> Result<Form, OAuthError> {
         let Self { redirect, browser, found, mut page, listener } = self;
-        let (state, verifier) = (random_text()?, random_text()?);
+        let (state, verifier) = (unguessable_hex::<32>(), unguessable_hex::<32>());
         page.query_pairs_mut()
             .append_pair("response_type", "code")
             .append_pair("client_id", &grant.client.client_id)

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use base64_simd::URL_SAFE_NO_PAD;
 use http::HeaderValue;
-use ring::rand::{SecureRandom, SystemRandom};
+use mcpwire_service::unguessable_hex;
+use ring::rand::SystemRandom;
 use ring::signature::{self, EcdsaKeyPair, RsaKeyPair};
 use rustls_pki_types::PrivatePkcs8KeyDer;
 use rustls_pki_types::pem::PemObject;
@@ -161,7 +162,7 @@ impl SigningKey {
         let encode = |value: serde_json::Value| URL_SAFE_NO_PAD.encode_to_string(value.to_string());
         let algorithm = if matches!(self, Self::Es256(_)) { "ES256" } else { "RS256" };
         let claims = json!({
-            "iss": client, "sub": client, "aud": issuer, "iat": now(), "exp": now() + 300, "jti": random_text()?,
+            "iss": client, "sub": client, "aud": issuer, "iat": now(), "exp": now() + 300, "jti": unguessable_hex::<32>(),
         });
         let text = format!("{}.{}", encode(json!({"alg": algorithm, "typ": "JWT"})), encode(claims));
         let random = SystemRandom::new();
@@ -176,15 +177,6 @@ impl SigningKey {
             signed.map_err(|_| OAuthError::Settings("the client's private key cannot sign".into()))?;
         Ok(format!("{text}.{}", URL_SAFE_NO_PAD.encode_to_string(signed)))
     }
-}
-
-/// 256 random bits, in characters that need no escaping.
-pub(super) fn random_text() -> Result<String, OAuthError> {
-    let mut bytes = [0; 32];
-    SystemRandom::new()
-        .fill(&mut bytes)
-        .map_err(|_| OAuthError::Failed("the system has no randomness".into()))?;
-    Ok(URL_SAFE_NO_PAD.encode_to_string(bytes))
 }
 
 fn accepts(issuer: &Issuer, method: &str) -> bool {

@@ -6,7 +6,7 @@ use std::fmt;
 use std::time::SystemTime;
 
 use mcpwire_service::store::{KeyRecord, Store, StoreError, Usage};
-use mcpwire_service::{Rate, is_scope, unguessable};
+use mcpwire_service::{Rate, is_scope, unguessable_hex};
 use ring::digest::{SHA256, digest};
 
 /// The API keys in a store. A clone is cheap.
@@ -66,9 +66,8 @@ impl Keys {
         if expires.is_some_and(|expires| expires <= created) {
             return Err(KeyError::Expired);
         }
-        let random = || u128::from_ne_bytes(unguessable());
-        let prefix = format!("{MARK}{:012x}", random() >> 80);
-        let key = format!("{prefix}_{:032x}{:032x}", random(), random());
+        let prefix = format!("{MARK}{}", unguessable_hex::<6>());
+        let key = format!("{prefix}_{}", unguessable_hex::<32>());
         let record = KeyRecord {
             name: checked(name)?,
             prefix,

@@ -4,7 +4,6 @@ mod prompt;
 mod resource;
 mod tool;
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use mcpwire_core::protocol::{Revision, meta};
@@ -13,30 +12,11 @@ use mcpwire_service::Encoded;
 
 use super::Setup;
 use crate::encode;
-use crate::model::{Annotations, CacheScope, Content, JsonObject, ResourceContents};
+use crate::model::{CacheScope, Content, EmbeddedResource, JsonObject, ResourceContents};
 pub use prompt::PromptOutput;
 pub use resource::ResourceOutput;
 pub(super) use tool::tool_error;
 pub use tool::{Structured, ToolOutput};
-
-/// Cuts a text to its first `max_chars` characters, at the end of a line if one is near, and adds a
-/// sentence that tells the model so. A text that fits is returned as it is.
-///
-/// ```
-/// let cut = mcpwire::truncate("one\ntwo\nthree\nfour", 14);
-/// assert_eq!(cut, "one\ntwo\nthree\n[Cut short: this is the first 13 of 18 characters. Ask for less to see the rest.]");
-/// ```
-pub fn truncate<'a>(text: impl Into<Cow<'a, str>>, max_chars: usize) -> Cow<'a, str> {
-    let text = text.into();
-    let Some((limit, _)) = text.char_indices().nth(max_chars) else { return text };
-    let kept =
-        &text[..text[..limit].rfind('\n').filter(|line_end| *line_end >= limit - limit / 5).unwrap_or(limit)];
-    let (shown, all) = (kept.chars().count(), text.chars().count());
-    format!(
-        "{kept}\n[Cut short: this is the first {shown} of {all} characters. Ask for less to see the rest.]"
-    )
-    .into()
-}
 
 /// How long, and by whom, a result may be cached.
 #[derive(Clone, Copy, Default)]
@@ -93,54 +73,25 @@ fn members(object: &mut Object<'_>, members: &JsonObject, except: &[&str]) {
     }
 }
 
-/// Appends a content block. Its bulk goes through the vectorised writer instead of serde's byte by byte one.
+/// Appends a content block.
 pub(super) fn content(out: &mut Vec<u8>, content: &Content) {
-    let (kind, media) = match content {
-        Content::Image(media) => ("image", media),
-        Content::Audio(media) => ("audio", media),
-        Content::Text(text) => {
-            let mut block = Object::new(out);
-            block.string("type", "text").string("text", &text.text);
-            return trimmings(&mut block, &text.annotations, &text.meta, &text.extra);
-        }
-        Content::Resource(embedded) => {
-            let mut block = Object::new(out);
-            resource_contents(block.string("type", "resource").key("resource"), &embedded.resource);
-            return trimmings(&mut block, &embedded.annotations, &embedded.meta, &embedded.extra);
-        }
-        other => return encode::model(out, other),
-    };
-    let mut block = Object::new(out);
-    block.string("type", kind).string("mimeType", &media.mime_type).string("data", &media.data);
-    trimmings(&mut block, &media.annotations, &media.meta, &media.extra);
+    if let Content::Resource(embedded) = content
+        && let Some(resource) = mended(&embedded.resource)
+    {
+        return encode::model(out, &Content::Resource(EmbeddedResource { resource, ..embedded.clone() }));
+    }
+    encode::model(out, content);
 }
 
 fn resource_contents(out: &mut Vec<u8>, contents: &ResourceContents) {
-    let mut object = Object::new(out);
-    object.string("uri", &contents.uri);
-    if let Some(mime_type) = &contents.mime_type {
-        object.string("mimeType", mime_type);
-    }
-    match &contents.blob {
-        Some(blob) => object.string("blob", blob),
-        None => object.string("text", contents.text.as_deref().unwrap_or_default()),
-    };
-    trimmings(&mut object, &None, &contents.meta, &contents.extra);
+    encode::model(out, mended(contents).as_ref().unwrap_or(contents));
 }
 
-fn trimmings(
-    object: &mut Object<'_>,
-    annotations: &Option<Annotations>,
-    meta: &Option<JsonObject>,
-    extra: &JsonObject,
-) {
-    if let Some(annotations) = annotations {
-        encode::model(object.key("annotations"), annotations);
-    }
-    if let Some(meta) = meta {
-        encode::model(object.key("_meta"), meta);
-    }
-    members(object, extra, &[]);
+/// The protocol wants exactly one of `text` and `blob`, and the type allows both or neither.
+fn mended(contents: &ResourceContents) -> Option<ResourceContents> {
+    let (has_text, has_blob) = (contents.text.is_some(), contents.blob.is_some());
+    (has_text == has_blob)
+        .then(|| ResourceContents { text: (!has_blob).then(String::new), ..contents.clone() })
 }
 
 /// About how many bytes a block takes.

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::Adapter;
 use super::endings::Ongoing;
-use crate::{Call, Emitter, Outcome, Reply, Request, unguessable};
+use crate::{Call, Emitter, Outcome, Reply, Request, unguessable, unguessable_hex};
 
 type Asker = oneshot::Sender<Result<Bytes, RpcError>>;
 
@@ -139,7 +139,7 @@ impl Adapter {
         drop(questions);
         let question = Question { adapter: self, id, answer };
 
-        let elicitation_id = format!("{:032x}", u128::from_ne_bytes(unguessable()));
+        let elicitation_id = unguessable_hex::<16>();
         let (mut message, mut fitted) = (Vec::new(), Ok(()));
         write::request(
             &mut message,
