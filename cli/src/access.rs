@@ -1,7 +1,8 @@
 //! The options that say who may call over HTTP.
 
 use mcpwire::auth::keys::Keys;
-use mcpwire::auth::server::{Access, OAuthOptions, Rate, ResourceServer};
+use mcpwire::auth::server::{Access, OAuthOptions, ResourceServer};
+use mcpwire::service::Rate;
 use mcpwire::{Error, Store};
 
 use crate::keys;

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use mcpwire::Error;
 use mcpwire::auth::keys::{Grant, Keys};
-use mcpwire::auth::server::Rate;
 use mcpwire::serde_json::{Value, json};
+use mcpwire::service::Rate;
 use mcpwire::service::store::KeyRecord;
 
 use crate::terminal;
@@ -56,8 +56,9 @@ pub(crate) async fn run(Arguments { action, store }: Arguments) -> mcpwire::Resu
     let keys = Keys::new(crate::store::open(&place).await?);
     let printed = match action {
         Action::Create { name, scope, expires, rate_limit } => {
-            let grant =
-                Grant { scopes: scopes(&scope).map(str::to_owned).collect(), expires, rate: rate_limit };
+            let mut grant = Grant::default();
+            grant.scopes = scopes(&scope).map(str::to_owned).collect();
+            (grant.expires, grant.rate) = (expires, rate_limit);
             keys.create(&name, grant).await?.expose().to_owned()
         }
         Action::List { json: true } => {

@@ -85,6 +85,7 @@ impl Target {
         Ok(match way {
             Way::Command(command) => builder.spawn(command).await?,
             Way::Url(target) => builder.connect(target).await?,
+            _ => return Err(Error::new("this command cannot reach a server of that kind")),
         })
     }
 

@@ -33,7 +33,7 @@ mod truncate;
 mod uri_template;
 
 #[cfg(feature = "client")]
-pub use client::{Client, ClientError};
+pub use client::{error::ClientError, handle::Client};
 pub use error::{Error, Result};
 pub use mcpwire_core::protocol::{Capability, ErrorCode, LogLevel, Method, Revision, RpcError};
 pub use mcpwire_macros::{prompt, resource, tool};

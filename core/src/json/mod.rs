@@ -25,13 +25,18 @@ pub struct Json<'a>(&'a [u8]);
 
 /// The six types of JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Kind {
+    /// `null`.
     Null,
+    /// `true` or `false`.
     Boolean,
+    /// A number of any size.
     Number,
+    /// Text in quotes.
     String,
+    /// Elements in brackets.
     Array,
+    /// Members in braces.
     Object,
 }
 

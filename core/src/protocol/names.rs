@@ -115,7 +115,7 @@ named! {
 impl Method {
     /// Whether a client may send this as a request under `revision`.
     #[inline]
-    pub fn is_client_request(self, revision: Revision) -> bool {
+    pub(crate) fn is_client_request(self, revision: Revision) -> bool {
         use Method::*;
         match self {
             ListTools | CallTool | ListPrompts | GetPrompt | Complete => true,
@@ -140,7 +140,7 @@ impl Method {
     }
 
     /// Whether the result carries `ttlMs` and `cacheScope` in 2026-07-28.
-    pub fn is_cacheable(self) -> bool {
+    pub(crate) fn is_cacheable(self) -> bool {
         use Method::*;
         matches!(
             self,

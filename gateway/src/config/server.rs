@@ -14,6 +14,7 @@ use super::{ConfigError, read_text, rules, variables};
 use crate::policy::Policy;
 
 /// How to reach a server.
+#[non_exhaustive]
 pub enum Target {
     /// Run this. Its environment is only what any program needs, and the entry's `env`.
     Command(Command),

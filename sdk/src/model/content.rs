@@ -13,6 +13,7 @@ use super::{InvalidBase64, JsonObject, Resource, ResourceContents, base64};
 /// One block of a tool's result or of a message.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Content {
     /// Text.
     Text(TextContent),

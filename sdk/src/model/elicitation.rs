@@ -41,6 +41,7 @@ impl ElicitParams {
 /// How a person is asked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ElicitMode {
     /// With a form that the client shows.
     #[default]

@@ -34,6 +34,7 @@ impl Default for InputRequiredResult {
 /// One question from a server to a client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "method")]
+#[non_exhaustive]
 pub enum InputRequest {
     /// Answered with an [`ElicitResult`](super::ElicitResult).
     #[serde(rename = "elicitation/create")]

@@ -149,6 +149,7 @@ impl<'de> Deserialize<'de> for SamplingContent {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
+#[non_exhaustive]
 pub enum SamplingBlock {
     /// The model calls a tool.
     ToolUse(ToolUseContent),

@@ -33,10 +33,13 @@ struct Registry {
 
 /// The three kinds of thing that a server offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Primitive {
+    /// Functions that a model calls.
     Tools,
+    /// Data that a client reads, and templates for it.
     Resources,
+    /// Messages that a person picks and fills in.
     Prompts,
 }
 

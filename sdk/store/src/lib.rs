@@ -7,8 +7,8 @@ mod valkey;
 
 use std::path::{Component, Path};
 
-use mcpwire_service::store::Store;
-pub use mcpwire_service::store::StoreError;
+use mcpwire_service::store::{Store, StoreError};
+
 pub use sqlite::Sqlite;
 pub use valkey::Valkey;
 

@@ -63,10 +63,12 @@ impl Vault {
 
     pub(crate) async fn key(&self, name: &str, scopes: &[&str]) -> String {
         let scopes = scopes.iter().map(ToString::to_string).collect();
-        self.granted(name, Grant { scopes, ..Grant::default() }).await
+        self.granted(name, |grant| grant.scopes = scopes).await
     }
 
-    pub(crate) async fn granted(&self, name: &str, grant: Grant) -> String {
+    pub(crate) async fn granted(&self, name: &str, set: impl FnOnce(&mut Grant)) -> String {
+        let mut grant = Grant::default();
+        set(&mut grant);
         self.keys.create(name, grant).await.unwrap().expose().to_owned()
     }
 

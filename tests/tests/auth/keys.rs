@@ -34,9 +34,7 @@ async fn a_new_or_revoked_key_counts_within_a_second() {
 #[tokio::test]
 async fn expiry_ends_what_is_open() {
     let vault = Vault::new().await;
-    let key = vault
-        .granted("brief", Grant { expires: Some(SystemTime::now() + 3 * SECOND), ..Grant::default() })
-        .await;
+    let key = vault.granted("brief", |grant| grant.expires = Some(SystemTime::now() + 3 * SECOND)).await;
     let client = Client::of(vault.access().await).await.with(&key);
     assert_ended(client.open_everything().await).await;
     assert_eq!(client.status().await, 401);
@@ -56,7 +54,7 @@ async fn a_key_made_again_under_its_name_is_another_principal() {
 #[tokio::test]
 async fn a_rate_limit_is_per_key_and_says_when_to_come_back() {
     let vault = Vault::new().await;
-    let own = vault.granted("own", Grant { rate: "3 per hour".parse().ok(), ..Grant::default() }).await;
+    let own = vault.granted("own", |grant| grant.rate = "3 per hour".parse().ok()).await;
     let (one, two) = (vault.key("one", &[]).await, vault.key("two", &[]).await);
     let client = Client::of(vault.access().await.rate_limit("1/h".parse().unwrap())).await;
     for (key, allowed) in [(own, 3), (one, 1), (two, 1)] {

@@ -3,7 +3,8 @@
 use std::fs;
 
 use mcpwire::service::store::Backend;
-use mcpwire::store::{Sqlite, StoreError};
+use mcpwire::service::store::StoreError;
+use mcpwire::store::Sqlite;
 use rusqlite::Connection;
 
 use crate::fixture::Vault;

@@ -46,6 +46,18 @@ async fn a_revision_gets_text_for_the_content_that_it_lacks() {
 }
 
 #[tokio::test]
+async fn an_embedded_resource_has_exactly_one_of_text_and_blob() {
+    let blocks = || {
+        let both = ResourceContents { text: Some("t".into()), ..ResourceContents::blob("a://b", [0xFF]) };
+        let neither = ResourceContents { uri: "a://c".into(), ..ResourceContents::default() };
+        vec![Content::embed(both), Content::embed(neither)]
+    };
+    let content = &returned(MODERN, blocks).await["result"]["content"];
+    assert_eq!(content[0]["resource"], json!({"uri": "a://b", "blob": "/w=="}));
+    assert_eq!(content[1]["resource"], json!({"uri": "a://c", "text": ""}));
+}
+
+#[tokio::test]
 async fn structured_content_matches_the_schema_that_its_revision_was_shown() {
     for revision in [LEGACY[2], LEGACY[3], MODERN] {
         let list = if revision == MODERN { json!([1, 2]) } else { json!({"result": [1, 2]}) };

@@ -72,6 +72,7 @@ pub enum Denial {
 
 /// An endpoint's OAuth protected-resource metadata (RFC 9728).
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ProtectedResource {
     /// The public URL of the document, which challenges point to.
     pub metadata_url: String,
@@ -79,4 +80,11 @@ pub struct ProtectedResource {
     pub document: Bytes,
     /// The scopes that a client without a token is told to ask for.
     pub scopes: Vec<String>,
+}
+
+impl ProtectedResource {
+    /// The `document` that is published at `metadata_url`, with the `scopes` to ask for.
+    pub fn new(metadata_url: String, document: Bytes, scopes: Vec<String>) -> Self {
+        Self { metadata_url, document, scopes }
+    }
 }

@@ -142,13 +142,13 @@ impl Reply {
 
     /// The result, to keep.
     #[inline]
-    pub fn into_result(self) -> Encoded {
+    pub(crate) fn into_result(self) -> Encoded {
         self.result
     }
 
     /// Whether the reply was made with [`Reply::fitted`].
     #[inline]
-    pub fn is_fitted(&self) -> bool {
+    pub(crate) fn is_fitted(&self) -> bool {
         self.fitted
     }
 }

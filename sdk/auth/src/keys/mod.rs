@@ -15,6 +15,7 @@ pub struct Keys(pub(crate) Store);
 
 /// What a new key may do. The default has no scopes, no expiry and the server's rate limit.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Grant {
     /// Its scopes.
     pub scopes: Vec<String>,

@@ -13,11 +13,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use mcpwire_service::store::{Store, StoreError};
-use mcpwire_service::{Authenticate, Authentication, Denial, Principal, ProtectedResource};
+use mcpwire_service::{Authenticate, Authentication, Denial, Principal, ProtectedResource, Rate};
 
 use crate::keys::{self, Keys, table::Table};
 use limit::Limits;
-pub use mcpwire_service::Rate;
 pub use oauth::ResourceServer;
 pub use options::{OAuthOptions, SetupError};
 

@@ -6,14 +6,13 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use http::HeaderValue;
-use mcpwire_service::{Authenticate, Authentication, Denial, Principal, ProtectedResource, is_scope};
+use mcpwire_service::{Authenticate, Authentication, Denial, Principal, ProtectedResource, Rate, is_scope};
 use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use url::Url;
 
-use super::Rate;
 use super::cache::Cache;
 use super::claims::{Claims, Expected, Flaw};
 use super::issuer::{self, Metadata, Remote};
@@ -218,7 +217,7 @@ fn describe(resource: &Url, issuer: &str, scopes: Vec<String>) -> ProtectedResou
         document["scopes_supported"] = json!(scopes);
     }
     let metadata_url = format!("{origin}/.well-known/oauth-protected-resource{path}");
-    ProtectedResource { metadata_url, document: document.to_string().into(), scopes }
+    ProtectedResource::new(metadata_url, document.to_string().into(), scopes)
 }
 
 const LONGEST_TOKEN: usize = 16 << 10;

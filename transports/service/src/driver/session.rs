@@ -41,6 +41,7 @@ struct Calls {
 
 /// What carries a session's messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SessionKind {
     /// One stream for everything, as on stdio. Change notifications start with the legacy handshake.
     Stream,
@@ -148,7 +149,7 @@ impl Session {
     }
 
     /// Whether a call or a stream is open.
-    pub fn is_busy(&self) -> bool {
+    pub(super) fn is_busy(&self) -> bool {
         !self.0.calls.lock().in_flight.is_empty()
     }
 

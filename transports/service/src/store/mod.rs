@@ -28,7 +28,6 @@ pub struct Store {
 }
 
 struct Replica {
-    id: u64,
     backend: Arc<dyn Backend>,
     secret: [u8; 32],
     bus: Option<Bus>,
@@ -37,20 +36,15 @@ struct Replica {
 impl Store {
     /// A store that only this process has, and that ends with it.
     pub fn memory() -> Self {
-        Self::of(Replica {
-            id: random_id(),
-            backend: Arc::new(Memory::default()),
-            secret: unguessable(),
-            bus: None,
-        })
+        Self::of(Replica { backend: Arc::new(Memory::default()), secret: unguessable(), bus: None })
     }
 
     /// Joins the replicas that use `backend`. Its bus runs on the current tokio runtime.
     pub async fn connect(backend: impl Backend) -> Result<Self, StoreError> {
-        let (id, backend) = (random_id(), Arc::new(backend));
+        let (id, backend) = (u64::from_ne_bytes(unguessable()), Arc::new(backend));
         let secret = shared_secret(&*backend).await?;
         let bus = Some(Bus::start(id, backend.clone()).await?);
-        Ok(Self::of(Replica { id, backend, secret, bus }))
+        Ok(Self::of(Replica { backend, secret, bus }))
     }
 
     /// The part of the store that belongs to the service `name`. Its records, topics and sealed state are
@@ -59,11 +53,6 @@ impl Store {
     pub fn scoped(&self, name: &str) -> Self {
         let scope = format!("{}{}/", self.scope, name.replace('%', "%25").replace('/', "%2F"));
         Self { replica: self.replica.clone(), scope: scope.into() }
-    }
-
-    /// A random number that tells this replica from the others, and from itself after a restart.
-    pub fn replica(&self) -> u64 {
-        self.replica.id
     }
 
     /// Whether there may be other replicas.
@@ -145,10 +134,6 @@ async fn shared_secret(backend: &dyn Backend) -> Result<[u8; 32], StoreError> {
         let fresh = Change::put(SECRET, unguessable::<32>().to_vec(), None);
         backend.commit(vec![fresh.expecting(found.map(|record| record.version))]).await?;
     }
-}
-
-fn random_id() -> u64 {
-    u64::from_ne_bytes(unguessable())
 }
 
 /// It is in no scope, so no service can name it.
