@@ -28,5 +28,6 @@ mod manual {
         Replicas = "docs/replicas.md",
         Servers = "docs/servers.md",
         SigningIn = "docs/signing-in.md",
+        ToolDesign = "docs/tool-design.md",
     }
 }
