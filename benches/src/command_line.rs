@@ -1,10 +1,8 @@
 //! The command lines that all servers, and all clients, have in common.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, path::PathBuf};
 
-use clap::{Parser, ValueEnum};
-
-use crate::fixtures;
+use clap::Parser;
 
 /// Serves the benchmark's tools, on stdio unless told otherwise.
 #[derive(Debug, Parser)]
@@ -15,9 +13,15 @@ pub struct ServerArgs {
     /// Add this many generated tools.
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub tools: usize,
+    /// Have only the tools that this file lists, as a JSON array.
+    #[arg(long, value_name = "FILE")]
+    pub listed: Option<PathBuf>,
+    /// Add the tool `recorded`, which returns the result in this file.
+    #[arg(long, value_name = "FILE")]
+    pub result: Option<PathBuf>,
 }
 
-/// Calls `echo`, compares every answer with the payload, and prints how many were right.
+/// Makes one request again and again. Prints the first result as JSON, and then how many equalled it.
 #[derive(Debug, Parser)]
 pub struct ClientArgs {
     /// Calls to make in all.
@@ -26,9 +30,12 @@ pub struct ClientArgs {
     /// Calls to keep in flight.
     #[arg(long, value_name = "K")]
     pub in_flight: usize,
-    /// The text to send.
+    /// The tool to call. Without one, the tools are listed.
     #[arg(long)]
-    pub payload: Payload,
+    pub tool: Option<String>,
+    /// A file with the tool's arguments.
+    #[arg(long, value_name = "FILE")]
+    pub arguments: PathBuf,
     /// The server's Streamable HTTP endpoint.
     #[arg(long, required_unless_present = "command", conflicts_with = "command")]
     pub url: Option<String>,
@@ -37,21 +44,9 @@ pub struct ClientArgs {
     pub command: Vec<String>,
 }
 
-/// A text for `echo`.
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Payload {
-    /// Eleven characters.
-    Small,
-    /// 100 kB of source code.
-    Code,
-}
-
-impl Payload {
-    /// The text itself.
-    pub fn text(self) -> &'static str {
-        match self {
-            Self::Small => fixtures::SMALL_TEXT,
-            Self::Code => &fixtures::CODE,
-        }
+impl ClientArgs {
+    /// How many calls each of the callers makes.
+    pub fn shares(&self) -> impl Iterator<Item = usize> {
+        (0..self.in_flight).map(|caller| (caller..self.calls).step_by(self.in_flight).len())
     }
 }

@@ -2,17 +2,19 @@
 //!
 //! | Tool | Arguments | Result |
 //! |---|---|---|
-//! | `echo` | `text` | That text |
-//! | `rows` | none | A clone of [`ROWS`], as structured content and as its JSON text, with an `outputSchema` |
+//! | `echo`, `echo_async`, `echo_blocking` | `text` | That text: at once, from a future, and from a function that may block |
+//! | `keep_rows`, `keep_vector`, `keep_trees` | [`Rows`], [`Vector`], [`Trees`] | The arguments, as `query` returns its own |
+//! | `query` | none | A clone of [`ROWS`], as structured content and as its JSON text, with an `outputSchema` |
 //! | `image` | none | [`IMAGE`], encoded during the call |
 //! | `progress` | none | Progress 1 to [`PROGRESS_EVENTS`] with that total, then [`PROGRESS_TEXT`] |
 //!
-//! `--tools N` adds [`generated_tools`], all listed on one page.
+//! `--tools N` adds [`generated_tools`], all listed on one page. The resource `notes://note/{title}` has the text
+//! [`note`], as has the prompt `summarise`, whose argument `title` completes to [`titles`].
 
 use std::sync::LazyLock;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The text of a small `echo`.
 pub const SMALL_TEXT: &str = "hello world";
@@ -63,14 +65,14 @@ pub static ROWS: LazyLock<Rows> = LazyLock::new(|| {
 });
 
 /// The result of a query.
-#[derive(Clone, Debug, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct Rows {
     /// The records found.
     pub rows: Vec<Row>,
 }
 
 /// One record.
-#[derive(Clone, Debug, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct Row {
     /// Its key.
     pub id: u32,
@@ -82,6 +84,30 @@ pub struct Row {
     pub active: bool,
     /// Its labels.
     pub tags: Vec<String>,
+}
+
+/// An embedding.
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+pub struct Vector {
+    /// Its coordinates.
+    pub vector: Vec<f64>,
+}
+
+/// Documents of no fixed shape, each held as the server's own type for any JSON.
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+pub struct Trees<Any> {
+    /// The documents.
+    pub trees: Vec<Any>,
+}
+
+/// The text of a note.
+pub fn note(title: &str) -> String {
+    format!("The note on the {title} is short.")
+}
+
+/// The titles that begin with what was typed.
+pub fn titles(typed: &str) -> Vec<String> {
+    WORDS.iter().filter(|word| word.starts_with(typed)).map(|&word| word.to_owned()).collect()
 }
 
 /// A tool that is listed and never called.

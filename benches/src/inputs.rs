@@ -1,4 +1,6 @@
-//! Messages to parse: each a 2026-07-28 `tools/call` of [`TOOL`], the same on each run.
+//! The arguments that go through every interface, and the ways to spell a request. The same on each run.
+
+use std::{fs, io, path::Path};
 
 use crate::fixtures::{CODE, IMAGE, ROWS, Random, SMALL_TEXT};
 
@@ -12,47 +14,112 @@ pub(crate) const META: &str = concat!(
     r#""io.modelcontextprotocol/clientCapabilities":{}"#,
 );
 
-/// One message.
+/// The inputs that the scanner was tuned on. The others show whether that carries over.
+pub const TUNED: [&str; 4] = ["small", "rows", "code", "blob"];
+
+/// The arguments of one call.
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// What selects it on a command line.
+    pub name: &'static str,
+    /// The tool that takes these arguments and returns them.
+    pub tool: &'static str,
+    /// Compact JSON.
+    pub arguments: String,
+    /// How the request around them is written.
+    pub spelling: Spelling,
+}
+
+/// Every input. A line here adds a row to the parser table and to those of the servers.
+pub fn all() -> Vec<Input> {
+    use Spelling::{Compact, MetaFirst, Pretty, Python};
+    let inputs = [
+        ("small", "echo", text(SMALL_TEXT), Compact),
+        ("rows", "keep_rows", rows(), Compact),
+        ("code", "echo", text(&CODE), Compact),
+        ("blob", "echo", text(&base64_simd::STANDARD.encode_to_string(&*IMAGE)), Compact),
+        ("cjk-small", "echo", text(&prose(12)), Compact),
+        ("cjk", "echo", text(&prose(3000)), Compact),
+        ("escaped-small", "echo", text(&prose(12)), Python),
+        ("escaped", "echo", text(&prose(3000)), Python),
+        ("pretty-small", "echo", text(SMALL_TEXT), Pretty),
+        ("pretty", "keep_rows", rows(), Pretty),
+        ("meta-first-small", "echo", text(SMALL_TEXT), MetaFirst),
+        ("meta-first", "keep_rows", rows(), MetaFirst),
+        ("floats", "keep_vector", floats(), Compact),
+        ("nested", "keep_trees", nested(), Compact),
+    ];
+    inputs.map(|(name, tool, arguments, spelling)| Input { name, tool, arguments, spelling }).into()
+}
+
+/// A way to write a request.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Spelling {
+    /// No white space, and `_meta` last.
+    Compact,
+    /// The same with `_meta` first.
+    MetaFirst,
+    /// As Python's `json.dumps` does by default.
+    Python,
+    /// Indented.
+    Pretty,
+}
+
+impl Spelling {
+    /// A request with these members in `params` and in its `_meta`. Either may be empty.
+    pub fn request(self, id: u32, method: &str, params: &str, meta: &str) -> String {
+        let meta = if meta.is_empty() { String::new() } else { format!(r#""_meta":{{{meta}}}"#) };
+        let params = members(if self == Self::MetaFirst { [&meta, params] } else { [params, &meta] });
+        let json = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{{{params}}}}}"#);
+        match self {
+            Self::Compact | Self::MetaFirst => json,
+            Self::Python => as_python_writes(&json),
+            Self::Pretty => pretty(&json),
+        }
+    }
+}
+
+/// One message to parse.
 #[derive(Clone, Debug)]
 pub struct Shape {
     /// What selects it on a command line.
-    pub name: &'static str,
+    pub name: String,
     /// The whole message, with no line ending.
     pub json: String,
+    /// Whether it is a result. Otherwise it is a 2026-07-28 call of [`TOOL`].
+    pub is_reply: bool,
 }
 
-/// The four shapes that have speed targets, then six that show whether tuning for those carries over.
-///
-/// `rows`, `pretty`, `floats` and `nested` have other arguments than `text`.
+/// Each input as a call of [`TOOL`].
 pub fn shapes() -> Vec<Shape> {
-    let small = text(SMALL_TEXT);
-    let prose = prose();
-    let shapes = [
-        ("small", call(&small)),
-        ("rows", call(&rows())),
-        ("code", call(&text(&CODE))),
-        ("blob", call(&text(&base64_simd::STANDARD.encode_to_string(&*IMAGE)))),
-        ("cjk", call(&text(&prose))),
-        ("escaped", as_python_writes(&call(&text(&prose)))),
-        ("pretty", pretty(&call(&rows()))),
-        ("floats", call(&floats())),
-        ("nested", call(&nested())),
-        ("meta-first", envelope(&format!(r#""_meta":{{{META}}},"name":"{TOOL}","arguments":{small}"#))),
-    ];
-    shapes.map(|(name, json)| Shape { name, json }).into()
+    let shape = |Input { name, arguments, spelling, .. }| {
+        let json =
+            spelling.request(1, "tools/call", &format!(r#""name":"{TOOL}","arguments":{arguments}"#), META);
+        Shape { name: name.to_owned(), json, is_reply: false }
+    };
+    all().into_iter().map(shape).collect()
+}
+
+/// The replies in a folder, one to a file and named after it.
+pub fn replies(folder: &Path) -> io::Result<Vec<Shape>> {
+    let mut replies = Vec::new();
+    for file in fs::read_dir(folder)? {
+        let file = file?;
+        let name = file.file_name().to_string_lossy().into_owned();
+        replies.push(Shape { name, json: fs::read_to_string(file.path())?, is_reply: true });
+    }
+    replies.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(replies)
+}
+
+/// Joins the lists of members that are not empty.
+pub(crate) fn members(lists: [&str; 2]) -> String {
+    lists.into_iter().filter(|list| !list.is_empty()).collect::<Vec<_>>().join(",")
 }
 
 /// The arguments of `echo`, for a text whose only control character is the line feed.
 pub(crate) fn text(text: &str) -> String {
     format!(r#"{{"text":"{}"}}"#, text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n"))
-}
-
-fn call(arguments: &str) -> String {
-    envelope(&format!(r#""name":"{TOOL}","arguments":{arguments},"_meta":{{{META}}}"#))
-}
-
-fn envelope(params: &str) -> String {
-    format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{{params}}}}}"#)
 }
 
 fn array(key: &str, items: impl Iterator<Item = String>) -> String {
@@ -84,7 +151,7 @@ fn nested() -> String {
 }
 
 /// Chinese, Japanese and Korean words among emoji and a little ASCII.
-fn prose() -> String {
+fn prose(length: usize) -> String {
     let words = [
         "服务器",
         "请求已完成。",
@@ -98,7 +165,7 @@ fn prose() -> String {
         "。\n",
     ];
     let mut random = Random::default();
-    (0..3000).map(|_| random.pick(&words)).collect()
+    (0..length).map(|_| random.pick(&words)).collect()
 }
 
 /// Respells compact JSON as `json.dumps` does by default: ASCII only, and a space after each separator.
@@ -167,7 +234,8 @@ mod tests {
         assert!(shape("escaped").is_ascii());
         assert_eq!(value("escaped"), value("cjk"));
         assert_eq!(value("pretty"), value("rows"));
-        assert_eq!(value("meta-first"), value("small"));
+        assert_eq!(value("meta-first"), value("rows"));
+        assert!(shape("meta-first").contains(r#""params":{"_meta""#));
     }
 
     #[test]

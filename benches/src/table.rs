@@ -1,75 +1,168 @@
-//! Markdown tables of each contender's best figures.
+//! Tables of best figures: a row for each piece of work, and a column for each contender.
 
 use std::fmt;
 
-/// The contender that the others are compared with.
+use serde::{Deserialize, Serialize};
+
+/// The contender that the others are compared with. One whose name only begins so is a variant of it.
 pub const SUBJECT: &str = "mcpwire";
 
-/// A column's heading, and which way is better.
-#[derive(Clone, Debug)]
-pub enum Column {
-    /// More is better.
-    Rate(String),
-    /// Less is better.
-    Cost(String),
-    /// Less is better, and a ratio would mean nothing.
-    Count(String),
+/// Which way a table's figures are better.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Better {
+    /// They are rates.
+    More,
+    /// They are costs.
+    Less,
+    /// They are costs, and the columns do not compete.
+    Unrelated,
 }
 
-/// A row per contender. Beside a figure stands how many times better [`SUBJECT`] did.
-#[derive(Debug)]
+/// How many times better than others [`SUBJECT`] should do. Reaching either ratio is enough.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Target {
+    /// Against the best peer.
+    pub peer: Option<f64>,
+    /// Against the floor.
+    pub floor: Option<f64>,
+}
+
+impl Target {
+    /// That of any feature of a server, a client or the gateway.
+    pub const FEATURE: Self = Self { peer: Some(2.0), floor: Some(0.85) };
+
+    /// A lead over the best peer.
+    pub const fn lead(times: f64) -> Self {
+        Self { peer: Some(times), floor: None }
+    }
+}
+
+/// Beside a figure stands how many times better [`SUBJECT`] did.
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Table {
-    title: String,
-    columns: Vec<Column>,
-    rows: Vec<(&'static str, Vec<Option<f64>>)>,
+    /// What the figures are.
+    pub title: String,
+    /// Which way they are better.
+    pub better: Better,
+    /// The column that does no more than move the bytes.
+    pub floor: Option<String>,
+    /// Its short name in the ranking. A table without one is not ranked.
+    pub ranked_as: Option<String>,
+    /// Whether a page hides it until the reader asks.
+    pub is_folded: bool,
+    /// The rows, in the order of their first figures.
+    pub rows: Vec<Row>,
+}
+
+/// One piece of work.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Row {
+    /// Its name, and perhaps its size after a comma.
+    pub label: String,
+    /// What it should reach.
+    pub target: Option<Target>,
+    /// Each contender's best figure.
+    pub figures: Vec<(String, f64)>,
+}
+
+impl Row {
+    /// The label without the size.
+    pub fn name(&self) -> &str {
+        self.label.split(',').next().unwrap_or_default()
+    }
+
+    /// The figure in a column.
+    pub fn figure(&self, column: &str) -> Option<f64> {
+        self.figures.iter().find(|(name, _)| name == column).map(|&(_, figure)| figure)
+    }
 }
 
 impl Table {
     /// A table with no rows.
-    pub fn new(title: impl Into<String>, columns: Vec<Column>) -> Self {
-        Self { title: title.into(), columns, rows: Vec::new() }
+    pub fn new(title: impl Into<String>, better: Better) -> Self {
+        Self { title: title.into(), better, floor: None, ranked_as: None, is_folded: false, rows: Vec::new() }
     }
 
-    /// Keeps `figure` if it is the contender's best so far in that column.
-    pub fn record(&mut self, contender: &'static str, column: usize, figure: f64) {
-        let row = self.row(contender).unwrap_or_else(|| {
-            self.rows.push((contender, vec![None; self.columns.len()]));
+    /// Names the floor's column.
+    pub fn with_floor(self, column: &str) -> Self {
+        Self { floor: Some(column.to_owned()), ..self }
+    }
+
+    /// Enters its rows in the ranking.
+    pub fn ranked_as(self, name: &str) -> Self {
+        Self { ranked_as: Some(name.to_owned()), ..self }
+    }
+
+    /// Has a page hide it until the reader asks.
+    pub fn folded(self) -> Self {
+        Self { is_folded: true, ..self }
+    }
+
+    /// Gives each row the target for its name.
+    pub fn aiming(mut self, target: impl Fn(&str) -> Target) -> Self {
+        self.rows.iter_mut().for_each(|row| row.target = Some(target(row.name())));
+        self
+    }
+
+    /// Keeps `figure` if it is the best so far in its cell.
+    pub fn record(&mut self, label: &str, column: &str, figure: f64) {
+        let at = self.rows.iter().position(|row| row.label == label).unwrap_or_else(|| {
+            self.rows.push(Row { label: label.to_owned(), target: None, figures: Vec::new() });
             self.rows.len() - 1
         });
-        let best = self.rows[row].1[column].get_or_insert(figure);
-        *best = match self.columns[column] {
-            Column::Rate(_) => best.max(figure),
-            Column::Cost(_) | Column::Count(_) => best.min(figure),
-        };
+        let figures = &mut self.rows[at].figures;
+        match figures.iter_mut().find(|(name, _)| name == column) {
+            Some((_, best)) if self.better == Better::More => *best = best.max(figure),
+            Some((_, best)) => *best = best.min(figure),
+            None => figures.push((column.to_owned(), figure)),
+        }
     }
 
-    fn row(&self, contender: &str) -> Option<usize> {
-        self.rows.iter().position(|(name, _)| *name == contender)
+    /// The columns, in the order of their first figures.
+    pub fn columns(&self) -> Vec<&str> {
+        let mut columns = Vec::new();
+        for (name, _) in self.rows.iter().flat_map(|row| &row.figures) {
+            if !columns.contains(&name.as_str()) {
+                columns.push(name.as_str());
+            }
+        }
+        columns
     }
 
-    fn cell(&self, row: usize, column: usize) -> Option<String> {
-        let figure = self.rows[row].1[column]?;
-        let subject = self.row(SUBJECT).filter(|&at| at != row).and_then(|at| self.rows[at].1[column]);
-        Some(match (&self.columns[column], subject) {
-            (Column::Count(_), _) => format!("{figure:.0}"),
-            (_, None) => number(figure),
-            (Column::Rate(_), Some(subject)) => format!("{} ({:.2}x)", number(figure), subject / figure),
-            (Column::Cost(_), Some(subject)) => format!("{} ({:.2}x)", number(figure), figure / subject),
-        })
+    /// Whether a column is another implementation's.
+    pub fn is_peer(&self, column: &str) -> bool {
+        !column.starts_with(SUBJECT) && self.floor.as_deref() != Some(column)
+    }
+
+    /// How many times better [`SUBJECT`] did than another column.
+    pub fn ratio(&self, row: &Row, column: &str) -> Option<f64> {
+        let (subject, other) = (row.figure(SUBJECT)?, row.figure(column).filter(|_| column != SUBJECT)?);
+        match self.better {
+            Better::More => Some(subject / other),
+            Better::Less => Some(other / subject),
+            Better::Unrelated => None,
+        }
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "### {}\n\n| |", self.title)?;
-        for Column::Rate(heading) | Column::Cost(heading) | Column::Count(heading) in &self.columns {
-            write!(f, " {heading} |")?;
-        }
-        writeln!(f, "\n|---|{}", "--:|".repeat(self.columns.len()))?;
-        for (row, (name, _)) in self.rows.iter().enumerate() {
-            write!(f, "| {name} |")?;
-            for column in 0..self.columns.len() {
-                write!(f, " {} |", self.cell(row, column).unwrap_or_default())?;
+        let columns = self.columns();
+        writeln!(
+            f,
+            "{}:\n\n| | {} |\n|---|{}",
+            self.title,
+            columns.join(" | "),
+            "--:|".repeat(columns.len())
+        )?;
+        for row in &self.rows {
+            write!(f, "| {} |", row.label)?;
+            for column in &columns {
+                match (row.figure(column), self.ratio(row, column)) {
+                    (Some(figure), Some(ratio)) => write!(f, " {} ({}) |", number(figure), number(ratio))?,
+                    (Some(figure), None) => write!(f, " {} |", number(figure))?,
+                    (None, _) => write!(f, " |")?,
+                }
             }
             writeln!(f)?;
         }
@@ -77,9 +170,19 @@ impl fmt::Display for Table {
     }
 }
 
+/// A row's label, for work on so many bytes.
+pub fn label(name: &str, bytes: usize) -> String {
+    match bytes {
+        ..1000 => format!("{name}, {bytes} B"),
+        1000..999_500 => format!("{name}, {} kB", (bytes + 500) / 1000),
+        _ => format!("{name}, {:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
 /// At least three significant digits, with commas between thousands.
-fn number(figure: f64) -> String {
+pub(crate) fn number(figure: f64) -> String {
     match figure {
+        0.0 => "0".to_owned(),
         ..10.0 => format!("{figure:.2}"),
         ..100.0 => format!("{figure:.1}"),
         _ => {
@@ -98,12 +201,19 @@ mod tests {
 
     #[test]
     fn shows_the_best_figures_and_the_subjects_advantage() {
-        let mut table = Table::new("T", vec![Column::Rate("Calls/s".into()), Column::Cost("µs".into())]);
-        for (name, rate, cost) in [(SUBJECT, 1e6, 2.0), ("peer", 25e4, 30.0), (SUBJECT, 9e5, 1.5)] {
-            table.record(name, 0, rate);
-            table.record(name, 1, cost);
+        for (better, cells) in [
+            (Better::More, "2,000 | 500 (4.00)"),
+            (Better::Less, "1,000 | 500 (0.50)"),
+            (Better::Unrelated, "1,000 | 500"),
+        ] {
+            let mut table = Table::new("T", better);
+            for (column, figure) in [(SUBJECT, 1e3), ("peer", 500.0), (SUBJECT, 2e3)] {
+                table.record("work", column, figure);
+            }
+            assert_eq!(
+                table.to_string(),
+                format!("T:\n\n| | mcpwire | peer |\n|---|--:|--:|\n| work | {cells} |\n")
+            );
         }
-        let rows = "| mcpwire | 1,000,000 | 1.50 |\n| peer | 250,000 (4.00x) | 30.0 (20.00x) |\n";
-        assert_eq!(table.to_string(), format!("### T\n\n| | Calls/s | µs |\n|---|--:|--:|\n{rows}"));
     }
 }

@@ -1,12 +1,12 @@
-//! Calls `echo` with mcpwire's client.
+//! Calls a tool, or lists them, with mcpwire's client.
 
 use std::process::Command;
 
 use clap::Parser;
-use mcpwire::model::Content;
-use mcpwire::serde_json::json;
+use mcpwire::model::{CallToolResult, Tool};
 use mcpwire::{Client, ClientError};
 use mcpwire_benches::command_line::ClientArgs;
+use serde_json::Value;
 use tokio::task::JoinSet;
 
 #[tokio::main(flavor = "current_thread")]
@@ -20,21 +20,37 @@ async fn main() -> mcpwire::Result<()> {
         Client::spawn(command).await?
     };
 
-    let share = |caller| (caller..args.calls).step_by(args.in_flight).len();
-    let callers: JoinSet<_> =
-        (0..args.in_flight).map(|caller| call(client.clone(), args.payload.text(), share(caller))).collect();
+    let arguments: &Value = Box::leak(serde_json::from_slice(&std::fs::read(&args.arguments)?)?);
+    let tool = args.tool.clone().map(|tool| &*tool.leak());
+    let first = &*Box::leak(Box::new(ask(&client, tool, arguments).await?));
+    let caller = |calls| {
+        let client = client.clone();
+        async move {
+            let mut right = 0;
+            for _ in 0..calls {
+                right += usize::from(ask(&client, tool, arguments).await? == *first);
+            }
+            Ok(right)
+        }
+    };
+    let callers: JoinSet<_> = args.shares().map(caller).collect();
     let right = callers.join_all().await.into_iter().sum::<Result<usize, ClientError>>()?;
     client.close().await;
-    println!("{right}");
+    println!("{}\n{right}", serde_json::to_string(first)?);
     Ok(())
 }
 
-/// Makes calls one after another, and counts the right answers.
-async fn call(client: Client, text: &str, calls: usize) -> Result<usize, ClientError> {
-    let mut right = 0;
-    for _ in 0..calls {
-        let result = client.call_tool("echo", json!({"text": text})).await?;
-        right += usize::from(result.content.first().and_then(Content::as_text) == Some(text));
-    }
-    Ok(right)
+#[derive(PartialEq, serde::Serialize)]
+#[serde(untagged)]
+#[allow(clippy::large_enum_variant, reason = "a box would add an allocation to each timed call")]
+enum Answer {
+    Called(CallToolResult),
+    Listed { tools: Vec<Tool> },
+}
+
+async fn ask(client: &Client, tool: Option<&str>, arguments: &Value) -> Result<Answer, ClientError> {
+    Ok(match tool {
+        Some(tool) => Answer::Called(client.call_tool(tool, arguments).await?),
+        None => Answer::Listed { tools: client.list_tools().await? },
+    })
 }

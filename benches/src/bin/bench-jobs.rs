@@ -14,7 +14,7 @@ use mcpwire::prelude::*;
 use mcpwire::service::{Caller, Reply, Request, Service};
 use mcpwire::wire::Frame;
 use mcpwire::{JobLimits, Principal, Result};
-use mcpwire_benches::table::{Column, Table};
+use mcpwire_benches::table::{Better, Table};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -32,6 +32,9 @@ struct Arguments {
     /// Where the stores keep their files. Default: the system's temporary folder
     #[arg(long)]
     folder: Option<PathBuf>,
+    /// Print the table as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 /// Doubles a number.
@@ -45,27 +48,31 @@ async fn main() -> Result<()> {
     let mut arguments = Arguments::parse();
     arguments.stored.sort_unstable();
     let folder = tempfile::tempdir_in(arguments.folder.take().unwrap_or_else(std::env::temp_dir))?;
-    let headings = ["Start", "Poll"]
-        .map(|what| arguments.stored.iter().map(move |jobs| format!("{what}, {jobs} stored")));
-    let mut table = Table::new("Jobs, µs", headings.into_iter().flatten().map(Column::Cost).collect());
+    let mut table = Table::new("Median µs to start and to poll a job", Better::Unrelated);
     let valkey = Valkey::start(folder.path()).await?;
-    for (name, place) in [("SQLite", folder.path().join("jobs.db")), ("Valkey", valkey.url.clone().into())] {
+    for (name, place) in
+        [("SQLite", folder.path().join("jobs.db")), ("Valkey or Redis", valkey.url.clone().into())]
+    {
         let mut limits = JobLimits::default();
         (limits.max_kept, limits.lifetime) = (JOBS_EACH as usize, Duration::from_secs(86_400));
         let server = Server::new("bench", "1").tool(double).job_limits(limits);
         let (server, mut owners) = (server.store(mcpwire::store::open(place).await?), Vec::new());
-        for (at, stored) in arguments.stored.iter().enumerate() {
+        for stored in &arguments.stored {
             eprintln!("{name}: filling to {stored} jobs");
             fill(&server, &mut owners, stored / JOBS_EACH).await?;
             table.record(
                 name,
-                arguments.stored.len() + at,
+                &format!("Poll, {stored} stored"),
                 time_polls(&owners, 10 * arguments.samples).await?,
             );
-            table.record(name, at, time_starts(&mut owners, arguments.samples).await?);
+            table.record(
+                name,
+                &format!("Start, {stored} stored"),
+                time_starts(&mut owners, arguments.samples).await?,
+            );
         }
     }
-    println!("{table}");
+    println!("{}", if arguments.json { serde_json::to_string(&[table])? } else { table.to_string() });
     Ok(())
 }
 

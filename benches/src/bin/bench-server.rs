@@ -1,6 +1,7 @@
-//! mcpwire's server for the benchmarks, written as a user would write it.
+//! Serves the benchmarks' server, with the tools that its command line adds.
 
 use std::collections::BTreeMap;
+use std::fs;
 
 use clap::Parser;
 use mcpwire::Primitive;
@@ -8,7 +9,7 @@ use mcpwire::http::{HttpLimits, HttpOptions};
 use mcpwire::model::Tool;
 use mcpwire::prelude::*;
 use mcpwire_benches::command_line::ServerArgs;
-use mcpwire_benches::fixtures::{self, Rows};
+use mcpwire_benches::{fixtures, server};
 
 #[derive(Parser)]
 struct Args {
@@ -17,33 +18,9 @@ struct Args {
     /// Add `sum` and `touch`, which only the scaling suite calls, and make room for its connections.
     #[arg(long)]
     scaling: bool,
-}
-
-/// Returns the text.
-#[tool(inline)]
-fn echo(text: &str) -> &str {
-    text
-}
-
-/// Returns a hundred records.
-#[tool]
-async fn rows() -> Structured<Rows> {
-    Structured(fixtures::ROWS.clone())
-}
-
-/// Returns an image.
-#[tool]
-async fn image() -> Content {
-    Content::image(&*fixtures::IMAGE, fixtures::IMAGE_TYPE)
-}
-
-/// Reports progress.
-#[tool]
-async fn progress(context: &Context) -> &'static str {
-    for step in 1..=fixtures::PROGRESS_EVENTS {
-        context.progress(step.into(), Some(fixtures::PROGRESS_EVENTS.into()));
-    }
-    fixtures::PROGRESS_TEXT
+    /// Leave out the resource and the prompt: behind a gateway, the copies of a template would clash.
+    #[arg(long)]
+    only_tools: bool,
 }
 
 /// Tells the subscribers of a resource that it has changed.
@@ -60,10 +37,23 @@ fn sum() -> ToolDef {
     })
 }
 
+/// Returns what another server did.
+#[tool]
+async fn recorded(result: State<CallToolResult>) -> CallToolResult {
+    CallToolResult::clone(&result)
+}
+
+fn only_listed(tool: Tool) -> ToolDef {
+    ToolDef::new(tool, async |_, arguments: serde_json::Value| arguments)
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> mcpwire::Result<()> {
-    let Args { usual: arguments, scaling } = Args::parse();
-    let mut server = Server::new("bench-server", "1.0.0").tool(echo).tool(rows).tool(image).tool(progress);
+    let Args { usual: arguments, scaling, only_tools } = Args::parse();
+    let mut server = server::server();
+    if !only_tools && !scaling {
+        server = server::with_notes(server);
+    }
     if scaling {
         let mut limits = HttpLimits::default();
         limits.max_connections *= 2;
@@ -73,7 +63,14 @@ async fn main() -> mcpwire::Result<()> {
     for generated in fixtures::generated_tools(arguments.tools) {
         let schema: serde_json::Value = serde_json::from_str(&generated.input_schema)?;
         let tool = Tool { description: Some(generated.description), ..Tool::new(generated.name, schema) };
-        server = server.tool(ToolDef::new(tool, async |_, arguments: serde_json::Value| arguments));
+        server = server.tool(only_listed(tool));
+    }
+    if let Some(file) = arguments.listed {
+        let tools: Vec<Tool> = serde_json::from_slice(&fs::read(file)?)?;
+        server = tools.into_iter().map(only_listed).fold(Server::new("bench-server", "1.0.0"), Server::tool);
+    }
+    if let Some(file) = arguments.result {
+        server = server.state(serde_json::from_slice::<CallToolResult>(&fs::read(file)?)?).tool(recorded);
     }
     match arguments.http {
         Some(address) => server.serve_http(address).await,

@@ -3,10 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 
-use super::{Cores, Program, http::Listening};
-use crate::command_line::Payload;
+use super::{Cores, Program, Workload, answers::check_result, http::Listening};
 
 /// How a client reaches its server.
 #[derive(Clone, Copy, Debug)]
@@ -20,12 +18,12 @@ pub enum Transport {
 /// What a client is asked to do.
 #[derive(Clone, Copy, Debug)]
 pub struct Job<'a> {
-    /// A server with `echo`.
+    /// A server that can answer the workload.
     pub server: &'a Program,
     /// The way to it.
     pub transport: Transport,
-    /// What to echo.
-    pub payload: Payload,
+    /// A call, or a list of tools.
+    pub workload: &'a Workload,
     /// Calls to keep in flight.
     pub in_flight: usize,
     /// Where the two run.
@@ -47,10 +45,11 @@ impl Job<'_> {
 
     /// The wall time and the CPU time of one run, start-up included.
     fn run(self, client: &Program, calls: usize, expected: Duration) -> Result<(Duration, Duration)> {
-        let payload = self.payload.to_possible_value().context("a payload with no name")?;
+        let arguments = self.workload.arguments_file()?;
         let client = client
             .with(["--calls", &calls.to_string(), "--in-flight", &self.in_flight.to_string()])
-            .with(["--payload", payload.get_name()]);
+            .with(self.workload.tool().map(|tool| format!("--tool={tool}")))
+            .with(["--arguments".as_ref(), arguments.path()]);
         let (client, _server) = match self.transport {
             Transport::Stdio => (client.with(["--"]).with(&self.server.words), None),
             Transport::Http => {
@@ -60,8 +59,12 @@ impl Job<'_> {
         };
         let start = Instant::now();
         let mut process = client.start(self.cores.measured, expected)?;
-        let right = process.finish()?;
+        let printed = process.finish()?;
+        let wall = start.elapsed();
+        let (first, right) = printed.split_once('\n').context("it printed no result")?;
+        check_result(self.workload, &serde_json::from_str(first)?)?;
         ensure!(right.trim().parse() == Ok(calls), "it counted {:?} right answers of {calls}", right.trim());
-        Ok((start.elapsed(), process.cpu()?))
+        // One figure is rounded down to a tick, and the other lacks the threads that have ended.
+        Ok((wall, process.cpu()?.max(process.exact_cpu()?)))
     }
 }

@@ -43,7 +43,7 @@ impl Gateway {
     pub fn start(
         relay: &Relay,
         upstream: &Program,
-        workload: Workload,
+        workload: &Workload,
         cores: Cores,
         length: Duration,
     ) -> Result<Self> {
@@ -87,6 +87,9 @@ impl Gateway {
             workload,
             cores,
         )?;
+        if let Relay::Mcpwire(_, 1..) = relay {
+            server.settle()?;
+        }
         Ok(Self { server, _upstream: Some(behind), _files: files })
     }
 }

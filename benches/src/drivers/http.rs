@@ -11,10 +11,9 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Answer, Cores, Era, Program, Workload,
+    Answer, Cores, FIRST_ID, Program, Workload,
     answers::check_output_schema,
     process::{PATIENCE, Process},
-    workload::FIRST_ID,
 };
 
 /// A running server whose answer has been checked.
@@ -50,8 +49,6 @@ pub struct Response {
 pub struct Load {
     /// Calls a second.
     pub rate: f64,
-    /// The 99th percentile of a call's time, in milliseconds.
-    pub p99_millis: f64,
     /// The server's CPU time for a call, in microseconds.
     pub cpu_micros: f64,
 }
@@ -61,7 +58,7 @@ impl Server {
     pub fn start(
         program: &Program,
         answer: &Answer,
-        workload: Workload,
+        workload: &Workload,
         cores: Cores,
         length: Duration,
     ) -> Result<Self> {
@@ -73,7 +70,7 @@ impl Server {
         token: Option<&str>,
         program: &Program,
         answer: &Answer,
-        workload: Workload,
+        workload: &Workload,
         cores: Cores,
         length: Duration,
     ) -> Result<Self> {
@@ -91,7 +88,7 @@ impl Server {
     pub(super) fn behind(
         listening: Listening,
         prefix: &'static str,
-        workload: Workload,
+        workload: &Workload,
         cores: Cores,
     ) -> Result<Self> {
         Self::checked(listening, Caller { token: None, prefix }, &Answer::Result, workload, cores)
@@ -101,15 +98,21 @@ impl Server {
         listening: Listening,
         caller: Caller,
         answer: &Answer,
-        workload: Workload,
+        workload: &Workload,
         cores: Cores,
     ) -> Result<Self> {
-        if let (Answer::Result, Workload::Rows) = (answer, workload) {
-            check_output_schema(&post(&listening, Workload::List, &caller)?.body)?;
+        if let (Answer::Result, Some(tool), true) = (answer, workload.tool(), workload.is_typed()) {
+            let listed = post(&listening, &Workload::list(), &caller)?.body;
+            check_output_schema(&listed, &format!("{}{tool}", caller.prefix))?;
         }
         let response = post(&listening, workload, &caller)?;
         answer.check(workload, &body(workload, &caller), &response.body)?;
-        Ok(Self { listening, workload, cores, caller, response })
+        Ok(Self { listening, workload: workload.clone(), cores, caller, response })
+    }
+
+    /// Has a gateway list its tools, for which it waits until every upstream has started.
+    pub(super) fn settle(&self) -> Result<()> {
+        post(&self.listening, &Workload::list(), &self.caller).map(drop)
     }
 
     /// Runs `mcpwire bench` as [`load`](Self::load) runs wrk, and gives its calls a second. A call that
@@ -127,47 +130,63 @@ impl Server {
     }
 
     fn run_bench(&self, mcpwire: &Program, pace: String, length: Duration) -> Result<serde_json::Value> {
-        let payload = self.workload.payload().context("only echo is run this way")?;
-        let arguments = tempfile::NamedTempFile::new()?;
-        fs::write(&arguments, crate::inputs::text(payload.text()))?;
+        let tool = self.workload.tool().context("only calls are run this way")?;
+        let arguments = self.workload.arguments_file()?;
         let bench = mcpwire
-            .with(["bench", &format!("{}echo", self.caller.prefix), "--json", "--url", &self.listening.url()])
+            .with([
+                "bench",
+                &format!("{}{tool}", self.caller.prefix),
+                "--json",
+                "--url",
+                &self.listening.url(),
+            ])
             .with([pace, format!("-d{}", length.as_secs_f64().ceil())])
             .with(["--arguments".as_ref(), arguments.path()]);
         let printed = bench.start(self.cores.other, length)?.finish().context("mcpwire bench failed")?;
         Ok(serde_json::from_str(&printed)?)
     }
 
-    /// Runs wrk for `length`, rounded up to whole seconds.
-    pub fn load(&self, connections: usize, length: Duration) -> Result<Load> {
+    /// Runs wrk for `length`, or for longer if the calls that it cuts off would count against a slow server.
+    pub fn load(&self, connections: usize, mut length: Duration) -> Result<Load> {
+        loop {
+            if let Some(load) = self.run_wrk(connections, length)? {
+                return Ok(load);
+            }
+            length *= 3;
+            ensure!(length < PATIENCE, "too few calls ended to give a rate");
+        }
+    }
+
+    /// `None` if fewer than four calls a connection ended.
+    fn run_wrk(&self, connections: usize, length: Duration) -> Result<Option<Load>> {
         let directory = tempfile::tempdir()?;
         let (script, request) = (directory.path().join("load.lua"), directory.path().join("request.json"));
         fs::write(&script, include_str!("load.lua"))?;
-        fs::write(&request, body(self.workload, &self.caller))?;
+        fs::write(&request, body(&self.workload, &self.caller))?;
         let wrk = Program::installed("wrk")
             .with(["-t1".to_owned(), format!("-c{connections}")])
             .with([format!("-d{}", length.as_secs_f64().ceil()), format!("--timeout={}", PATIENCE.as_secs())])
-            .with(headers(self.workload, &self.caller).map(|header| format!("-H{header}")))
+            .with(headers(&self.workload, &self.caller).map(|header| format!("-H{header}")))
             .with(["-s".into(), script, self.listening.url().into(), "--".into(), request]);
 
-        let before = self.listening.process.cpu()?;
-        let printed = wrk.start(self.cores.other, length)?.finish().context("wrk failed")?;
-        let cpu = self.listening.process.cpu()? - before;
+        let before = self.listening.process.exact_cpu()?;
+        // wrk's own clock counts whole seconds, but it also reports when it is interrupted.
+        let mut wrk = wrk.start(self.cores.other, length)?;
+        wrk.interrupt_after(length)?;
+        let printed = wrk.finish().context("wrk failed")?;
+        let cpu = self.listening.process.exact_cpu()?.saturating_sub(before);
 
         let figures = printed.lines().last().unwrap_or_default().split_whitespace().flat_map(str::parse);
-        let [calls, failed, bytes, micros, p99] = figures.collect::<Vec<f64>>()[..] else {
+        let [calls, failed, bytes, micros] = figures.collect::<Vec<f64>>()[..] else {
             bail!("wrk printed no figures: {printed}");
         };
-        ensure!(failed == 0.0 && calls > 0.0, "{failed} calls failed and {calls} ended: {printed}");
+        ensure!(failed == 0.0, "{failed} calls failed and {calls} ended: {printed}");
         // Unfinished responses add bytes, and how a stream is cut into chunks may vary under load.
         let (size, slack) = (self.response.wire_size as f64, if self.response.chunked { 0.1 } else { 0.0 });
         let expected = calls * size * (1.0 - slack)..=(calls + connections as f64) * size * (1.0 + slack);
         ensure!(expected.contains(&bytes), "{calls} responses of {size} bytes came to {bytes}");
-        Ok(Load {
-            rate: calls / micros * 1e6,
-            p99_millis: p99 / 1e3,
-            cpu_micros: cpu.as_secs_f64() * 1e6 / calls,
-        })
+        Ok((calls >= 4.0 * connections as f64)
+            .then(|| Load { rate: calls / micros * 1e6, cpu_micros: cpu.as_secs_f64() * 1e6 / calls }))
     }
 }
 
@@ -210,31 +229,19 @@ pub(super) fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
 }
 
-fn body(workload: Workload, caller: &Caller) -> String {
-    // The tool's name is the first one in the request.
-    workload.request(Era::Modern, FIRST_ID).replacen(
-        r#""name":""#,
-        &format!(r#""name":"{}"#, caller.prefix),
-        1,
-    )
+fn body(workload: &Workload, caller: &Caller) -> String {
+    workload.request(FIRST_ID, caller.prefix)
 }
 
-fn headers(workload: Workload, caller: &Caller) -> impl Iterator<Item = String> {
-    let (method, tool) = workload.target();
-    let headers = [
-        "Content-Type: application/json".to_owned(),
-        "Accept: application/json, text/event-stream".to_owned(),
-        "MCP-Protocol-Version: 2026-07-28".to_owned(),
-        format!("Mcp-Method: {method}"),
-    ];
-    let bearer = caller.token.as_ref().map(|token| format!("Authorization: Bearer {token}"));
-    headers.into_iter().chain(tool.map(|tool| format!("Mcp-Name: {}{tool}", caller.prefix))).chain(bearer)
+fn headers(workload: &Workload, caller: &Caller) -> impl Iterator<Item = String> {
+    let bearer = caller.token.as_ref().map(|token| ("Authorization", format!("Bearer {token}")));
+    workload.headers(caller.prefix).into_iter().chain(bearer).map(|(name, value)| format!("{name}: {value}"))
 }
 
 /// Uses a bare socket, because an HTTP client would hide the size on the wire, which is all that wrk counts.
 fn post(
     &Listening { address, path, .. }: &Listening,
-    workload: Workload,
+    workload: &Workload,
     caller: &Caller,
 ) -> Result<Response> {
     let (body, headers) =

@@ -8,8 +8,8 @@ function init(args)
   file:close()
 end
 
-function done(summary, latency)
+function done(summary)
   local errors = summary.errors
   local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
-  print(summary.requests, failed, summary.bytes, summary.duration, latency:percentile(99))
+  print(summary.requests, failed, summary.bytes, summary.duration)
 end

@@ -2,13 +2,15 @@
 
 mod answers;
 pub mod client;
+pub mod command;
 pub mod gateway;
 pub mod http;
 mod process;
+pub mod reference;
 pub mod scaling;
 pub mod stdio;
 mod workload;
 
 pub use answers::Answer;
 pub use process::{Cores, Program};
-pub use workload::{Era, Workload};
+pub use workload::{Era, FIRST_ID, Workload};

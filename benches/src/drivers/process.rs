@@ -63,7 +63,12 @@ impl Program {
 
     /// Runs a short program on `core` to its end, and returns what it printed.
     pub fn output(&self, core: usize) -> Result<String> {
-        self.start(core, Duration::ZERO)?.finish()
+        self.output_within(core, Duration::ZERO)
+    }
+
+    /// The same for one that may take as long as `expected`.
+    pub fn output_within(&self, core: usize, expected: Duration) -> Result<String> {
+        self.start(core, expected)?.finish()
     }
 
     /// Starts the program. It is killed when dropped, or [`PATIENCE`] after its `expected` run time.
@@ -119,9 +124,23 @@ impl Process {
 
     /// The bytes in a field of the kernel's `status` file, such as `VmRSS:`.
     pub(super) fn memory(&self, field: &str) -> Result<usize> {
+        Ok(self.status(field)?.parse::<usize>()? << 10)
+    }
+
+    /// Waits until the process handles SIGINT, then for `length`, and sends it that signal.
+    pub(super) fn interrupt_after(&self, length: Duration) -> Result<()> {
+        let bit = 1 << (Signal::INT.as_raw() - 1);
+        while u64::from_str_radix(&self.status("SigCgt:")?, 16)? & bit == 0 && !self.has_exited()? {
+            thread::sleep(Duration::from_millis(2));
+        }
+        thread::sleep(length);
+        Ok(kill_process(Pid::from_child(&self.child), Signal::INT)?)
+    }
+
+    fn status(&self, field: &str) -> Result<String> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let figure = status.split_once(field).and_then(|(_, rest)| rest.split_whitespace().next());
-        Ok(figure.context("an unknown format in /proc")?.parse::<usize>()? << 10)
+        let value = status.split_once(field).and_then(|(_, rest)| rest.split_whitespace().next());
+        Ok(value.context("an unknown format in /proc")?.to_owned())
     }
 
     pub(super) fn has_exited(&self) -> Result<bool> {

@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::Value;
 
 use super::{
-    Answer, Cores, Era, Program, Workload, answers::check_output_schema, process::Process, workload::FIRST_ID,
+    Answer, Cores, Era, FIRST_ID, Program, Workload, answers::check_output_schema, process::Process,
 };
 
 /// A running server whose answer has been checked.
@@ -29,23 +29,21 @@ impl Server {
     pub fn start(
         program: &Program,
         answer: &Answer,
-        workload: Workload,
-        era: Era,
+        workload: &Workload,
         cores: Cores,
         length: Duration,
     ) -> Result<Self> {
         let mut process = program.start(cores.measured, length * 2)?;
         rustix::io::ioctl_fionbio(&process.input, true)?;
         if let Answer::Result = answer {
-            if era == Era::Legacy {
-                ask(&mut process, &format!("{INITIALIZE}\n"))?;
-                writeln!(process.input, "{INITIALIZED}")?;
+            if workload.era == Era::Legacy {
+                shake_hands(&mut process)?;
             }
-            if workload == Workload::Rows {
-                check_output_schema(&ask(&mut process, &(Workload::List.request(era, 1) + "\n"))?)?;
+            if let Some(tool) = workload.tool().filter(|_| workload.is_typed()) {
+                check_output_schema(&ask(&mut process, &Workload::list().line())?, tool)?;
             }
         }
-        let request = workload.request(era, FIRST_ID) + "\n";
+        let request = workload.line();
         let reply = ask(&mut process, &request)?;
         answer.check(workload, &request, &reply)?;
         Ok(Self { process, request, next_id: FIRST_ID + 1, reply })
@@ -129,6 +127,12 @@ fn offer(process: &mut Process, bytes: &[u8]) -> Result<(usize, bool)> {
     Ok((written, !pipes[0].revents().is_empty()))
 }
 
+/// Opens a 2025-11-25 session.
+pub(super) fn shake_hands(process: &mut Process) -> Result<()> {
+    ask(process, &format!("{INITIALIZE}\n"))?;
+    Ok(writeln!(process.input, "{INITIALIZED}")?)
+}
+
 /// Sends one line, and returns the lines that come back, up to the first that has an id.
 pub(super) fn ask(process: &mut Process, request: &str) -> Result<String> {
     let (mut unsent, mut early) = (request.as_bytes(), Vec::new());
@@ -196,11 +200,13 @@ impl Tally {
 /// The default on Linux, which hosts leave as it is.
 const PIPE_SIZE: usize = 1 << 16;
 const CLOSED: &str = "the server closed its output before it answered";
-pub(super) const INITIALIZE: &str = concat!(
+/// The request that opens a 2025-11-25 session.
+pub const INITIALIZE: &str = concat!(
     r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","#,
     r#""capabilities":{},"clientInfo":{"name":"bench","version":"1.0.0"}}}"#,
 );
-const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+/// The notification that follows its answer.
+pub const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 
 #[cfg(test)]
 mod tests {

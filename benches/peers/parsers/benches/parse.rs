@@ -4,7 +4,7 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 
 fn parse(criterion: &mut Criterion) {
     for shape in mcpwire_benches::inputs::shapes() {
-        let mut group = criterion.benchmark_group(shape.name);
+        let mut group = criterion.benchmark_group(&shape.name);
         group.throughput(Throughput::Bytes(shape.json.len() as u64));
         for mut contender in parsers::contenders() {
             let name = contender.name;

@@ -5,8 +5,9 @@ mod ours;
 use std::hint::black_box;
 
 use mcpwire_benches::inputs::{Shape, TOOL};
-use rmcp::model::{ClientJsonRpcMessage, ClientRequest};
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, ServerJsonRpcMessage};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use simd_json::prelude::*;
 
 /// Every contender, each with its own reusable state.
@@ -14,19 +15,29 @@ pub fn contenders() -> Vec<Contender> {
     let mut contenders = ours::contenders();
     contenders.extend([
         Contender::new("rmcp", rmcp_typed),
-        Contender::new("jsonrpsee-types", |json| {
+        Contender::new("jsonrpsee-types", |json, is_reply| {
+            if is_reply {
+                return black_box(serde_json::from_slice::<jsonrpsee_types::Response<&RawValue>>(json))
+                    .is_ok();
+            }
             let request = serde_json::from_slice::<jsonrpsee_types::Request>(json);
             black_box(request).is_ok_and(|request| request.method == METHOD && request.params.is_some())
         }),
-        Contender::new("serde_json", |json| {
-            serde_json::from_slice(json).is_ok_and(Envelope::<&serde_json::value::RawValue>::calls_the_tool)
+        Contender::new("serde_json", |json, is_reply| {
+            if is_reply {
+                return serde_json::from_slice(json).is_ok_and(Reply::<&RawValue>::is_result);
+            }
+            serde_json::from_slice(json).is_ok_and(Envelope::<&RawValue>::calls_the_tool)
         }),
-        Contender::new("sonic-rs", |json| {
+        Contender::new("sonic-rs", |json, is_reply| {
+            if is_reply {
+                return sonic_rs::from_slice(json).is_ok_and(Reply::<sonic_rs::LazyValue>::is_result);
+            }
             sonic_rs::from_slice(json).is_ok_and(Envelope::<sonic_rs::LazyValue>::calls_the_tool)
         }),
         Contender::new("simd-json", simd_json_tape()),
         // Checks no UTF-8 and reads no member.
-        Contender::new("jiter", |json| {
+        Contender::new("jiter", |json, _| {
             let mut jiter = jiter::Jiter::new(json);
             jiter.next_skip().is_ok() && jiter.finish().is_ok()
         }),
@@ -46,11 +57,12 @@ pub struct Contender {
     only: Option<&'static [&'static str]>,
 }
 
-type Parse = Box<dyn FnMut(&[u8]) -> bool>;
+type Parse = Box<dyn FnMut(&[u8], bool) -> bool>;
 
 impl Contender {
-    /// `parse` says whether the message was valid and, as far as it looked, a call of [`TOOL`].
-    fn new(name: &'static str, parse: impl FnMut(&[u8]) -> bool + 'static) -> Self {
+    /// `parse` says whether the message was valid and, as far as it looked, a call of [`TOOL`] or, if it is
+    /// told to expect one, a result.
+    fn new(name: &'static str, parse: impl FnMut(&[u8], bool) -> bool + 'static) -> Self {
         Self { name, parse: Box::new(parse), validates: true, only: None }
     }
 
@@ -60,30 +72,42 @@ impl Contender {
     ///
     /// If the contender refuses the message, now or later, or accepts a broken copy of it.
     pub fn prepare(&mut self, shape: &Shape) -> Option<impl FnMut()> {
-        if self.only.is_some_and(|only| !only.contains(&shape.name)) {
+        if self.only.is_some_and(|only| !only.contains(&&*shape.name)) {
             return None;
         }
         let name = self.name;
         if self.validates {
-            for json in broken(&shape.json) {
-                assert!(!(self.parse)(json.as_bytes()), "{name} accepted a broken `{}`", shape.name);
+            for json in broken(shape) {
+                assert!(
+                    !(self.parse)(json.as_bytes(), shape.is_reply),
+                    "{name} accepted a broken `{}`",
+                    shape.name
+                );
             }
         }
         let mut work = move || {
-            assert!((self.parse)(black_box(shape.json.as_bytes())), "{name} misread `{}`", shape.name);
+            assert!(
+                (self.parse)(black_box(shape.json.as_bytes()), shape.is_reply),
+                "{name} misread `{}`",
+                shape.name
+            );
         };
         work();
         Some(work)
     }
 }
 
-/// A copy cut short, and one with a fault inside `arguments`, which matching brackets would not find.
-fn broken(json: &str) -> [String; 2] {
-    let (before, arguments) = json.split_once("arguments").expect("every shape has arguments");
-    [json[..json.len() - 1].to_owned(), format!("{before}arguments{}", arguments.replacen('{', "{,", 1))]
+/// A copy cut short, and one with a fault inside its payload, which matching brackets would not find.
+fn broken(Shape { json, is_reply, .. }: &Shape) -> [String; 2] {
+    let key = if *is_reply { "result" } else { "arguments" };
+    let (before, payload) = json.split_once(key).expect("every shape has a payload");
+    [json[..json.len() - 1].to_owned(), format!("{before}{key}{}", payload.replacen('{', "{,", 1))]
 }
 
-fn rmcp_typed(json: &[u8]) -> bool {
+fn rmcp_typed(json: &[u8], is_reply: bool) -> bool {
+    if is_reply {
+        return matches!(black_box(serde_json::from_slice(json)), Ok(ServerJsonRpcMessage::Response(_)));
+    }
     let Ok(ClientJsonRpcMessage::Request(message)) = black_box(serde_json::from_slice(json)) else {
         return false;
     };
@@ -115,27 +139,45 @@ impl<Raw> Envelope<'_, Raw> {
     }
 }
 
-/// Works on a copy, because simd-json rewrites its input.
-fn simd_json_tape() -> impl FnMut(&[u8]) -> bool {
-    let mut copy = Vec::new();
-    let mut buffers = simd_json::Buffers::default();
-    let mut spare = None;
-    move |json| {
-        json.clone_into(&mut copy);
-        let mut tape = spare.take().unwrap_or_else(simd_json::Tape::null).reset();
-        let calls_the_tool = simd_json::fill_tape(&mut copy, &mut buffers, &mut tape).is_ok() && {
-            let message = tape.as_value();
-            message.get_str("method") == Some(METHOD)
-                && message.get("params").is_some_and(|params| params.get_str("name") == Some(TOOL))
-        };
-        spare = Some(tape.reset());
-        calls_the_tool
+#[derive(Deserialize)]
+struct Reply<'a, Raw> {
+    jsonrpc: &'a str,
+    id: Raw,
+    result: Raw,
+}
+
+impl<Raw> Reply<'_, Raw> {
+    fn is_result(self) -> bool {
+        black_box((&self.id, &self.result));
+        self.jsonrpc == "2.0"
     }
 }
 
-fn memcpy() -> impl FnMut(&[u8]) -> bool {
+/// Works on a copy, because simd-json rewrites its input.
+fn simd_json_tape() -> impl FnMut(&[u8], bool) -> bool {
     let mut copy = Vec::new();
-    move |json| {
+    let mut buffers = simd_json::Buffers::default();
+    let mut spare = None;
+    move |json, is_reply| {
+        json.clone_into(&mut copy);
+        let mut tape = spare.take().unwrap_or_else(simd_json::Tape::null).reset();
+        let is_right = simd_json::fill_tape(&mut copy, &mut buffers, &mut tape).is_ok() && {
+            let message = tape.as_value();
+            if is_reply {
+                message.get("id").is_some() && message.get("result").is_some()
+            } else {
+                message.get_str("method") == Some(METHOD)
+                    && message.get("params").is_some_and(|params| params.get_str("name") == Some(TOOL))
+            }
+        };
+        spare = Some(tape.reset());
+        is_right
+    }
+}
+
+fn memcpy() -> impl FnMut(&[u8], bool) -> bool {
+    let mut copy = Vec::new();
+    move |json, _| {
         json.clone_into(&mut copy);
         black_box(&copy).len() == json.len()
     }

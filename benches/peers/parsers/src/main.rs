@@ -3,22 +3,23 @@
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
+    error::Error,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
 use clap::{Parser, builder::PossibleValuesParser};
 use mcpwire_benches::{
-    inputs::shapes,
-    table::{Column, Table},
+    inputs::{replies, shapes},
+    table::{Better, Table, label},
 };
 use parsers::contenders;
 
-/// Prints the best of seven interleaved runs, and the allocations, for parsing one `tools/call`.
+/// Prints the best of seven interleaved runs, and the allocations, for parsing one message.
 #[derive(Parser)]
 struct Args {
     /// Only these shapes.
     #[arg(short, long, value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new(shapes().iter().map(|shape| shape.name)))]
     shapes: Vec<String>,
     /// Only these contenders.
     #[arg(short, long, value_delimiter = ',')]
@@ -27,31 +28,46 @@ struct Args {
     /// The length of each run.
     #[arg(long, default_value_t = 40)]
     millis: u64,
+    /// Also parse the replies in this folder, one to a file.
+    #[arg(long, value_name = "DIR")]
+    replies: Option<PathBuf>,
+    /// Print the table of times alone, as JSON.
+    #[arg(long)]
+    json: bool,
 }
 
-fn main() {
+fn main() -> Result<(), Box<dyn Error>> {
     let args = Args::parse();
     let selects = |names: &[String], name: &str| names.is_empty() || names.iter().any(|each| each == name);
     let (mut shapes, mut contenders) = (shapes(), contenders());
-    shapes.retain(|shape| selects(&args.shapes, shape.name));
+    shapes.extend(args.replies.as_deref().map(replies).transpose()?.unwrap_or_default());
+    if let Some(unknown) = args.shapes.iter().find(|&name| shapes.iter().all(|shape| shape.name != *name)) {
+        return Err(format!("there is no shape {unknown}").into());
+    }
+    shapes.retain(|shape| selects(&args.shapes, &shape.name));
     contenders.retain(|contender| selects(&args.contenders, contender.name));
 
-    let headings = shapes.iter().map(|shape| format!("{}, {} B", shape.name, shape.json.len()));
-    let mut times = Table::new("Parsing, ns", headings.clone().map(Column::Cost).collect());
-    let mut allocations = Table::new("Parsing, allocations", headings.map(Column::Count).collect());
-    for (column, shape) in shapes.iter().enumerate() {
+    let mut times = Table::new("Nanoseconds for a message", Better::Less).with_floor("memcpy");
+    let mut allocations = Table::new("Allocations for a message", Better::Unrelated);
+    for shape in &shapes {
+        let row = label(&shape.name, shape.json.len());
         for _ in 0..7 {
             for contender in &mut contenders {
                 let name = contender.name;
                 let Some(mut work) = contender.prepare(shape) else { continue };
-                times.record(name, column, nanoseconds(&mut work, Duration::from_millis(args.millis)));
+                times.record(&row, name, nanoseconds(&mut work, Duration::from_millis(args.millis)));
                 ALLOCATIONS.set(0);
                 work();
-                allocations.record(name, column, ALLOCATIONS.get() as f64);
+                allocations.record(&row, name, ALLOCATIONS.get() as f64);
             }
         }
     }
-    println!("{times}\n{allocations}");
+    if args.json {
+        println!("{}", serde_json::to_string(&[times])?);
+    } else {
+        println!("{times}\n{allocations}");
+    }
+    Ok(())
 }
 
 /// The mean time of `work`, in growing batches so that the clock is seldom read.

@@ -1,62 +1,18 @@
-//! mcpwire's rows: validating and viewing on each back end, and a whole call.
+//! mcpwire's columns: validating and viewing on each back end, and a whole call.
 
-use std::hint::black_box;
-
-use bytes::BytesMut;
-use mcpwire::prelude::*;
-use mcpwire::service::driver::{Driver, Handled, Output, Session, SessionKind};
-use mcpwire::service::{Caller, Encoded};
-use mcpwire::wire::{Backend, Frame, Message, Scanner};
-use mcpwire::{Limits, Method};
-use mcpwire_benches::inputs::TOOL;
+use mcpwire::wire::{Backend, Scanner};
+use mcpwire_benches::hot_paths::{view, whole_call};
 
 use crate::Contender;
 
 pub(crate) fn contenders() -> Vec<Contender> {
-    let mut contenders = vec![Contender::new("mcpwire", |json| view(json, Scanner::default()))];
-    let slower = Backend::available().skip(1);
-    contenders.extend(slower.map(|backend| {
-        let scanner = Scanner::default().backend(backend);
-        Contender::new(format!("mcpwire-{}", backend.name()).leak(), move |json| view(json, scanner))
+    let on = |name, scanner| Contender::new(name, move |json, is_reply| view(json, is_reply, scanner));
+    let mut contenders = vec![on("mcpwire", Scanner::default())];
+    contenders.extend(Backend::available().skip(1).map(|backend| {
+        on(format!("mcpwire-{}", backend.name()).leak(), Scanner::default().backend(backend))
     }));
+    let mut call = whole_call();
+    let call = Contender::new("mcpwire-call", move |json, _| call(json));
+    contenders.push(Contender { only: Some(&["small", "code"]), ..call });
     contenders
-        .push(Contender { only: Some(&["small", "code"]), ..Contender::new("mcpwire-call", whole_call()) });
-    contenders
-}
-
-fn view(json: &[u8], scanner: Scanner) -> bool {
-    let Ok(frame) = &Frame::parse_with(json, scanner) else { return false };
-    let Message::Request(request) = frame.view() else { return false };
-    let params = request.params();
-    black_box((request.id(), params.arguments(), params.meta().json()));
-    request.method() == Some(Method::CallTool) && params.name().is_some_and(|name| name == TOOL)
-}
-
-/// Returns the text.
-#[tool(inline)]
-fn echo(text: &str) -> &str {
-    text
-}
-
-/// Bytes in to bytes out, with the copy that a transport makes and with validation.
-fn whole_call() -> impl FnMut(&[u8]) -> bool {
-    let server = Server::new("bench-server", "1.0.0").tool(echo);
-    let session = Session::new(Driver::new(server, Limits::default()), SessionKind::Stream);
-    let (mut input, mut out, mut checked_length) = (BytesMut::new(), Output::default(), 0);
-    move |json| {
-        input.extend_from_slice(json);
-        let Ok(frame) = Frame::parse(input.split().freeze()) else { return false };
-        out.clear();
-        let handled = session.receive(frame, Caller::default(), &mut out);
-        // A tool's error would be a result too, so the first reply to each message is read in full.
-        let is_new = std::mem::replace(&mut checked_length, json.len()) != json.len();
-        matches!(handled, Handled::Answered(None))
-            && (!is_new || echoes(json, std::mem::take(&mut out).into()))
-    }
-}
-
-fn echoes(request: &[u8], reply: Encoded) -> bool {
-    let read = |json| serde_json::from_slice::<serde_json::Value>(json).unwrap_or_default();
-    let sent = &read(request)["params"]["arguments"]["text"];
-    sent.is_string() && read(reply.as_ref())["result"]["content"][0]["text"] == *sent
 }

@@ -7,10 +7,10 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use mcpwire_benches::{
-    drivers::{Answer, Workload, http},
-    table::{SUBJECT, Table},
+    drivers::{Answer, http},
+    table::{Better, SUBJECT, Table},
 };
 use ring::{
     rand::{SystemRandom, generate},
@@ -18,10 +18,11 @@ use ring::{
 };
 use serde_json::{Value, json};
 
-use crate::{Args, Suite};
+use crate::Run;
 
-/// The table for one workload. mcpwire's own row is the anonymous one.
-pub(crate) fn table(args: &Args, workload: Workload) -> Result<Table> {
+/// mcpwire's own column is the anonymous one.
+pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
+    let args = &run.args;
     let (folder, demo) = (tempfile::tempdir()?, args.executables.demo()?);
     let store = ["--store".into(), folder.path().join("keys.db")];
     let create = args.executables.command()?.with(["keys", "create", "bench"]).with(&store);
@@ -36,20 +37,27 @@ pub(crate) fn table(args: &Args, workload: Workload) -> Result<Table> {
             Some(jwt),
         ),
     ];
-    let mut table = args.table(Suite::Auth, workload);
-    for _ in 0..args.rounds.get() {
-        for (name, program, token) in &entrants {
-            let (cores, length) = (args.cores, args.length);
-            let load =
-                http::Server::start_as(token.as_deref(), program, &Answer::Result, workload, cores, length)
-                    .and_then(|server| server.load(args.in_flight.get(), length))
-                    .context(*name)?;
-            for (column, figure) in [load.rate, load.p99_millis, load.cpu_micros].into_iter().enumerate() {
-                table.record(name, column, figure);
-            }
-        }
+    let mut table =
+        Table::new(format!("Calls a second over HTTP/1.1, {} connections", args.in_flight), Better::More);
+    for workload in run.workloads(|workload| workload.name == "small") {
+        run.heat(
+            &mut table,
+            workload,
+            &entrants.each_ref().map(|entrant| (entrant.0, entrant)),
+            |(_, program, token)| {
+                let server = http::Server::start_as(
+                    token.as_deref(),
+                    program,
+                    &Answer::Result,
+                    workload,
+                    args.cores,
+                    args.length,
+                )?;
+                Ok(server.load(args.in_flight.get(), args.length)?.rate)
+            },
+        )?;
     }
-    Ok(table)
+    Ok(vec![table])
 }
 
 /// Serves metadata and a key on loopback until the process ends. Returns its URL and a token that it signed.

@@ -1,41 +1,49 @@
-//! Compares mcpwire with its peers and the transports' floors, as whole processes.
+//! Compares mcpwire with its peers and the transports' floors, and writes the performance page.
 
 mod auth;
+mod clients;
+mod command;
 mod contenders;
 mod gateways;
-mod generators;
+mod jobs;
+mod parsers;
 mod scaling;
+mod servers;
+mod setting;
 
-use std::{fs, num::NonZero, path::Path, time::Duration};
+use std::{
+    num::NonZero,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
-use contenders::{Contender, Executables};
+use contenders::{Contender, Executables, in_repository};
 use mcpwire_benches::{
-    drivers::{
-        Answer, Cores, Era, Program, Workload,
-        client::{Job, Transport},
-        http, stdio,
-    },
-    table::{Column, Table},
+    drivers::{Cores, Workload, reference},
+    inputs,
+    report::{self, Section},
+    table::{Table, label},
 };
+use tempfile::TempDir;
 
-/// Prints Markdown tables of each contender's best run. Beside a figure stands how many times better
-/// mcpwire did.
+/// Prints Markdown tables of each contender's best run, and writes them into the performance page. Beside a
+/// figure stands how many times better mcpwire did.
 #[derive(Debug, Parser)]
-#[command(after_help = "Example:\n  compare stdio -w small -c mcpwire,rmcp --seconds 0.5")]
+#[command(after_help = "Example:\n  benches/run stdio -w small -c mcpwire,rmcp --seconds 0.5")]
 struct Args {
-    /// Only these suites.
+    /// Only these suites. The page keeps the sections of the others.
     #[arg(value_delimiter = ',')]
     suites: Vec<Suite>,
-    /// Only these workloads.
+    /// Only these rows, and leave the page as it is.
     #[arg(short, long, value_delimiter = ',')]
-    workloads: Vec<Workload>,
-    /// Only these contenders.
+    workloads: Vec<String>,
+    /// Only these of the whole processes, and leave the page as it is.
     #[arg(short, long, value_delimiter = ',')]
     contenders: Vec<Contender>,
-    /// The length of each run. wrk rounds it up to whole seconds.
-    #[arg(short = 's', long = "seconds", value_name = "SECONDS", default_value = "1", value_parser = seconds)]
+    /// The length of each run.
+    #[arg(short = 's', long = "seconds", value_name = "SECONDS", default_value = "0.25", value_parser = seconds)]
     length: Duration,
     /// Runs of each contender, taken in turns, each in a new process.
     #[arg(short, long, default_value = "3")]
@@ -43,9 +51,9 @@ struct Args {
     /// Calls in flight, or wrk's connections.
     #[arg(long, default_value = "64")]
     in_flight: NonZero<usize>,
-    /// The revision of the round-trip and stdio suites. The others use 2026-07-28.
-    #[arg(long, default_value = "2026-07-28")]
-    era: Era,
+    /// The page to write. Its figures and charts go into a folder of the same name.
+    #[arg(long, value_name = "FILE", default_value_os_t = in_repository("docs/performance.md"))]
+    page: PathBuf,
     #[command(flatten)]
     cores: Cores,
     #[command(flatten)]
@@ -54,165 +62,152 @@ struct Args {
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
 enum Suite {
+    /// Validating and viewing a message, on each back end
+    Parsers,
+    /// The same with every library built for this CPU
+    ParsersNative,
     /// stdio, one call at a time
     RoundTrip,
     /// stdio, many calls in flight
     Stdio,
     /// HTTP/1.1 under wrk
     Http,
-    /// Clients calling `mcpwire demo`
-    Clients,
     /// HTTP/1.1 under wrk: anonymous, with an API key, and with a JWT
     Auth,
-    /// `mcpwire bench` beside wrk
-    Generators,
+    /// Clients calling mcpwire's server
+    Clients,
     /// `mcpwire gateway` beside nginx, which is the floor, and mcp-proxy
     Gateways,
+    /// `mcpwire call` and `mcpwire list` from start to end, and `mcpwire bench` beside wrk
+    Command,
     /// mcpwire's CPU time and memory at a size and at ten times it, and its memory when idle
     Scaling,
+    /// Starting and polling jobs on each store
+    Jobs,
 }
 
-/// The contenders of one table.
-struct Heat {
-    suite: Suite,
-    workload: Workload,
-    entrants: Vec<(Contender, Program, Answer)>,
+impl Suite {
+    fn tables(self, run: &Run) -> Result<Vec<Table>> {
+        match self {
+            Self::Parsers => parsers::tables(run),
+            Self::ParsersNative => parsers::native_tables(run),
+            Self::RoundTrip => servers::round_trip(run),
+            Self::Stdio => servers::stdio(run),
+            Self::Http => servers::http(run),
+            Self::Auth => auth::tables(run),
+            Self::Clients => clients::tables(run),
+            Self::Gateways => gateways::tables(run),
+            Self::Command => command::tables(run),
+            // They have none of the workloads.
+            Self::Scaling | Self::Jobs if !run.args.workloads.is_empty() => Ok(Vec::new()),
+            Self::Scaling => scaling::tables(run),
+            Self::Jobs => jobs::tables(run),
+        }
+    }
+
+    fn charted(self) -> Option<&'static str> {
+        match self {
+            Self::Parsers => Some("rows"),
+            Self::Stdio | Self::Http | Self::Gateways => Some("small"),
+            _ => None,
+        }
+    }
 }
 
 fn main() -> Result<()> {
-    let args = Args::parse();
+    let run = Run::new(Args::parse())?;
+    let args = &run.args;
+    // Read before this process is confined to one core.
+    let setting = (args.workloads.is_empty() && args.contenders.is_empty())
+        .then(|| setting::describe(args))
+        .transpose()?;
     args.cores.pin_driver()?;
-    let recordings = tempfile::tempdir()?;
-    // All are set up first, so that a missing executable shows before minutes of timing.
-    let mut heats = Vec::new();
-    for &suite in or_all(&args.suites) {
-        for &workload in or_all(&args.workloads) {
-            heats.push(args.heat(suite, workload, recordings.path())?);
+
+    let mut measured = Vec::new();
+    for &suite in if args.suites.is_empty() { Suite::value_variants() } else { &args.suites } {
+        let (name, start) = (name(suite), Instant::now());
+        let mut tables = suite.tables(&run).with_context(|| format!("the suite {name} failed"))?;
+        tables.retain(|table| !table.rows.is_empty());
+        eprintln!("{name} took {:.0?}", start.elapsed());
+        tables.iter().for_each(|table| println!("{table}"));
+        measured.extend(tables.iter().cloned());
+        // At once, so that a later suite's failure loses nothing.
+        if let Some(setting) = setting.clone() {
+            let charted = suite.charted().map(str::to_owned);
+            report::publish(&args.page, &name, Section { setting, charted, tables })?;
         }
     }
-    heats.retain(|heat| !heat.entrants.is_empty());
-    ensure!(!heats.is_empty(), "none of those contenders runs those workloads in those suites");
-
-    for heat in heats {
-        let table = match heat.suite {
-            Suite::Auth => auth::table(&args, heat.workload),
-            Suite::Generators => generators::table(&args, heat.workload),
-            Suite::Gateways => gateways::table(&args, heat.workload),
-            Suite::Scaling => {
-                println!("{}", scaling::idle_table(&args)?);
-                scaling::growth_table(&args)
-            }
-            _ => args.run(heat),
-        };
-        println!("{}", table?);
-    }
+    ensure!(!measured.is_empty(), "none of those contenders runs those workloads in those suites");
+    print!("{}", report::ranking(&measured));
     Ok(())
 }
 
-impl Args {
-    fn run(&self, Heat { suite, workload, entrants }: Heat) -> Result<Table> {
-        let mut table = self.table(suite, workload);
-        for _ in 0..self.rounds.get() {
-            for (contender, program, answer) in &entrants {
-                let figures = self
-                    .measure(suite, workload, program, answer)
-                    .with_context(|| format!("{}, {} {}", contender.name(), name(suite), name(workload)))?;
-                for (column, figure) in figures.into_iter().enumerate() {
-                    table.record(contender.name(), column, figure);
-                }
-            }
-        }
-        Ok(table)
-    }
+/// What the suites share.
+struct Run {
+    args: Args,
+    workloads: Vec<Workload>,
+    /// The reference servers' replies as they came.
+    replies: TempDir,
+    /// The files that servers are given.
+    scratch: TempDir,
+}
 
-    fn includes(&self, contender: Contender) -> bool {
-        or_all(&self.contenders).contains(&contender)
-    }
-
-    fn heat(&self, suite: Suite, workload: Workload, recordings: &Path) -> Result<Heat> {
-        let mut entrants = Vec::new();
-        for &contender in or_all(&self.contenders).iter().filter(|each| each.enters(suite, workload)) {
-            let program = self.executables.program(contender, suite, workload)?;
-            entrants.push(match contender {
-                Contender::Floor if workload.payload().is_some() => (contender, program, Answer::Request),
-                Contender::Floor => {
-                    let reply = self.record(suite, workload).with_context(|| {
-                        format!("recording mcpwire's reply for the floor, {} {}", name(suite), name(workload))
-                    })?;
-                    let file = recordings.join(format!("{}-{}", name(suite), name(workload)));
-                    fs::write(&file, &reply)?;
-                    (contender, program.with(["--replay".into(), file]), Answer::Replay(reply))
-                }
-                _ => (contender, program, Answer::Result),
-            });
-        }
-        Ok(Heat { suite, workload, entrants })
-    }
-
-    fn record(&self, suite: Suite, workload: Workload) -> Result<String> {
-        let server = self.executables.program(Contender::Mcpwire, suite, workload)?;
-        Ok(if suite == Suite::Http {
-            http::Server::start(&server, &Answer::Result, workload, self.cores, self.length)?.response.body
-        } else {
-            stdio::Server::start(&server, &Answer::Result, workload, self.era, self.cores, self.length)?.reply
-        })
-    }
-
-    fn table(&self, suite: Suite, workload: Workload) -> Table {
-        let (era, in_flight) = (name(self.era), self.in_flight);
-        let rate = || Column::Rate("Calls/s".to_owned());
-        let cost = |heading: &str| Column::Cost(heading.to_owned());
-        let (setting, columns) = match suite {
-            Suite::RoundTrip => (era, vec![cost("Median, µs")]),
-            Suite::Stdio => (format!("{era}, {in_flight} in flight"), vec![rate()]),
-            Suite::Http | Suite::Auth | Suite::Generators | Suite::Gateways => {
-                (format!("{in_flight} connections"), vec![rate(), cost("p99, ms"), cost("CPU µs/call")])
-            }
-            Suite::Clients => (
-                format!("{in_flight} in flight"),
-                vec![cost("stdio, CPU µs/call"), cost("HTTP, CPU µs/call")],
-            ),
-            Suite::Scaling => unreachable!("it makes its own tables"),
+impl Run {
+    fn new(args: Args) -> Result<Self> {
+        let (replies, scratch, mut workloads) =
+            (tempfile::tempdir()?, tempfile::tempdir()?, Workload::built_in());
+        let unknown = |workloads: &[Workload]| {
+            args.workloads.iter().find(|&name| workloads.iter().all(|each| each.name != *name))
         };
-        Table::new(format!("{} {} ({setting})", name(suite), name(workload)), columns)
+        if args.workloads.is_empty() || unknown(&workloads).is_some() {
+            reference::record(&args.executables.reference, replies.path(), args.cores.other)?;
+            for reply in inputs::replies(replies.path())? {
+                workloads.push(Workload::recorded(&reply, scratch.path())?);
+            }
+        }
+        if let Some(name) = unknown(&workloads) {
+            let names: Vec<_> = workloads.iter().map(|workload| workload.name.as_str()).collect();
+            anyhow::bail!("there is no workload {name}. The workloads are: {}", names.join(", "));
+        }
+        workloads.retain(|workload| args.workloads.is_empty() || args.workloads.contains(&workload.name));
+        Ok(Self { args, workloads, replies, scratch })
     }
 
-    /// One run, giving a figure for each of the table's columns.
-    fn measure(
+    /// The selected workloads that a suite runs.
+    fn workloads(&self, runs: impl Fn(&Workload) -> bool) -> impl Iterator<Item = &Workload> {
+        self.workloads.iter().filter(move |workload| runs(workload))
+    }
+
+    /// The selected ones of these contenders.
+    fn contenders(&self, all: &[Contender]) -> Vec<Contender> {
+        let selected = &self.args.contenders;
+        all.iter().copied().filter(|each| selected.is_empty() || selected.contains(each)).collect()
+    }
+
+    /// Fills one row. The entrants take turns, so that a slow spell of the machine falls on all.
+    fn heat<E>(
         &self,
-        suite: Suite,
-        workload: Workload,
-        program: &Program,
-        answer: &Answer,
-    ) -> Result<Vec<f64>> {
-        let Self { era, cores, length, .. } = *self;
-        let in_flight = self.in_flight.get();
-        let stdio = || stdio::Server::start(program, answer, workload, era, cores, length);
-        match suite {
-            Suite::RoundTrip => Ok(vec![stdio()?.round_trip(length)?.as_secs_f64() * 1e6]),
-            Suite::Stdio => Ok(vec![stdio()?.rate(in_flight, length)?]),
-            Suite::Http | Suite::Auth | Suite::Generators | Suite::Gateways => {
-                let load =
-                    http::Server::start(program, answer, workload, cores, length)?.load(in_flight, length)?;
-                Ok(vec![load.rate, load.p99_millis, load.cpu_micros])
+        table: &mut Table,
+        workload: &Workload,
+        entrants: &[(&str, E)],
+        mut measure: impl FnMut(&E) -> Result<f64>,
+    ) -> Result<()> {
+        let row = row(workload);
+        for _ in 0..self.args.rounds.get() {
+            for (name, entrant) in entrants {
+                table.record(
+                    &row,
+                    name,
+                    measure(entrant).with_context(|| format!("{name} on {}", workload.name))?,
+                );
             }
-            Suite::Clients => {
-                let server = &self.executables.demo()?;
-                let payload = workload.payload().context("clients only echo")?;
-                let job = |transport| Job { server, transport, payload, in_flight, cores };
-                [Transport::Stdio, Transport::Http]
-                    .map(job)
-                    .iter()
-                    .map(|job| job.cpu_micros(program, length))
-                    .collect()
-            }
-            Suite::Scaling => unreachable!("it takes its own measurements"),
         }
+        Ok(())
     }
 }
 
-fn or_all<T: ValueEnum>(selected: &[T]) -> &[T] {
-    if selected.is_empty() { T::value_variants() } else { selected }
+fn row(workload: &Workload) -> String {
+    label(&workload.name, workload.size())
 }
 
 /// A value as it is spelled on the command line.
@@ -225,4 +220,17 @@ fn seconds(text: &str) -> Result<Duration> {
     let seconds: f64 = text.parse()?;
     ensure!((0.01..=60.0).contains(&seconds), "expected 0.01 to 60");
     Ok(Duration::from_secs_f64(seconds))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_page_has_a_place_for_every_suite() {
+        let page = std::fs::read_to_string(in_repository("docs/performance.md")).unwrap();
+        for &suite in Suite::value_variants() {
+            assert!(page.contains(&format!("<!-- begin {} -->", name(suite))), "{suite:?}");
+        }
+    }
 }

@@ -3,28 +3,36 @@
 use anyhow::{Context, Result};
 use mcpwire_benches::{
     drivers::scaling::{Bench, Dimension, Place, Usage},
-    table::{Column, Table},
+    table::{Better, Table},
 };
 
-use crate::Args;
+use crate::{Args, Run};
 
-pub(crate) fn idle_table(args: &Args) -> Result<Table> {
+pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
+    Ok(vec![idle_table(&run.args)?, growth_table(&run.args)?])
+}
+
+fn idle_table(args: &Args) -> Result<Table> {
     let bench = Bench::new(&args.executables.bench_server()?, args.cores)?;
-    let mut table = Table::new("scaling, idle", vec![Column::Cost("Resident, kB".into())]);
+    let mut table = Table::new("Memory when idle", Better::Unrelated);
     for _ in 0..args.rounds.get() {
         let [all, private] = bench.idle_stdio_server()?;
-        table.record("A stdio server", 0, all as f64 / 1e3);
-        table.record("The part of that which is private", 0, private as f64 / 1e3);
-        table.record("Each of 10,000 subscription streams", 0, bench.idle_stream(10_000)? as f64 / 1e3);
+        table.record("A stdio server", "Resident, kB", all as f64 / 1e3);
+        table.record("The part of that which is private", "Resident, kB", private as f64 / 1e3);
+        table.record(
+            "Each of 10,000 subscription streams",
+            "Resident, kB",
+            bench.idle_stream(10_000)? as f64 / 1e3,
+        );
     }
     Ok(table)
 }
 
-pub(crate) fn growth_table(args: &Args) -> Result<Table> {
+fn growth_table(args: &Args) -> Result<Table> {
     let bench = Bench::new(&args.executables.bench_server()?, args.cores)?;
-    let headings = ["CPU, ms", "At ten times", "Ratio", "Memory, MB", "At ten times", "Ratio"];
-    let mut table =
-        Table::new("scaling, growth", headings.map(|heading| Column::Cost(heading.into())).into());
+    let headings =
+        ["CPU, ms", "CPU at ten times", "CPU ratio", "Memory, MB", "Memory at ten times", "Memory ratio"];
+    let mut table = Table::new("Costs at a size and at ten times that size", Better::Unrelated);
     for (name, dimension, size) in CASES {
         let mut best = [[f64::INFINITY; 2]; 2];
         for _ in 0..args.rounds.get() {
@@ -36,7 +44,11 @@ pub(crate) fn growth_table(args: &Args) -> Result<Table> {
             }
         }
         let figures = best.into_iter().flat_map(|[usual, tenfold]| [usual, tenfold, tenfold / usual]);
-        figures.enumerate().for_each(|(column, figure)| table.record(name, column, figure));
+        // A cost too small to see has no ratio.
+        figures
+            .zip(headings)
+            .filter(|(figure, _)| figure.is_finite())
+            .for_each(|(figure, column)| table.record(name, column, figure));
     }
     Ok(table)
 }

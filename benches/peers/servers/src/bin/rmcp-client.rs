@@ -1,10 +1,10 @@
-//! Calls `echo` with rmcp's client.
+//! Calls a tool, or lists them, with rmcp's client.
 
 use clap::Parser;
 use mcpwire_benches::command_line::ClientArgs;
 use rmcp::{
-    Peer, RoleClient,
-    model::{CallToolRequestParams, JsonObject, ProtocolVersion},
+    Peer, RoleClient, ServiceError,
+    model::{CallToolRequestParams, CallToolResult, JsonObject, ProtocolVersion, Tool},
     service::{ClientLifecycleMode, ClientServiceExt},
     transport::{
         StreamableHttpClientTransport, TokioChildProcess,
@@ -17,7 +17,7 @@ use tokio::{process::Command, task::JoinSet};
 async fn main() -> anyhow::Result<()> {
     let args = ClientArgs::parse();
     let lifecycle = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
-    let client = if let Some(url) = args.url {
+    let client = if let Some(url) = args.url.clone() {
         // By default rmcp keeps no idle connection and allows 16 requests at once.
         let pooled = reqwest::Client::builder().no_proxy().tcp_nodelay(true).build()?;
         let mut config =
@@ -30,24 +30,43 @@ async fn main() -> anyhow::Result<()> {
         ().serve_with_lifecycle(TokioChildProcess::new(command)?, lifecycle).await?
     };
 
-    let share = |caller| (caller..args.calls).step_by(args.in_flight).len();
-    let callers: JoinSet<_> = (0..args.in_flight)
-        .map(|caller| call(client.peer().clone(), args.payload.text(), share(caller)))
-        .collect();
-    let right = callers.join_all().await.into_iter().sum::<anyhow::Result<usize>>()?;
+    let arguments: &JsonObject = Box::leak(serde_json::from_slice(&std::fs::read(&args.arguments)?)?);
+    let tool = args.tool.clone().map(|tool| &*tool.leak());
+    let first = &*Box::leak(Box::new(ask(&client, tool, arguments).await?));
+    let caller = |calls| {
+        let client = client.peer().clone();
+        async move {
+            let mut right = 0;
+            for _ in 0..calls {
+                right += usize::from(ask(&client, tool, arguments).await? == *first);
+            }
+            Ok(right)
+        }
+    };
+    let callers: JoinSet<_> = args.shares().map(caller).collect();
+    let right = callers.join_all().await.into_iter().sum::<Result<usize, ServiceError>>()?;
     client.cancel().await?;
-    println!("{right}");
+    println!("{}\n{right}", serde_json::to_string(first)?);
     Ok(())
 }
 
-/// Makes calls one after another, and counts the right answers.
-async fn call(peer: Peer<RoleClient>, text: &str, calls: usize) -> anyhow::Result<usize> {
-    let mut right = 0;
-    for _ in 0..calls {
-        let arguments = JsonObject::from_iter([("text".to_owned(), text.into())]);
-        let result = peer.call_tool(CallToolRequestParams::new("echo").with_arguments(arguments)).await?;
-        let answer = result.content.first().and_then(|content| content.as_text());
-        right += usize::from(answer.is_some_and(|answer| answer.text == text));
-    }
-    Ok(right)
+#[derive(PartialEq, serde::Serialize)]
+#[serde(untagged)]
+#[allow(clippy::large_enum_variant, reason = "a box would add an allocation to each timed call")]
+enum Answer {
+    Called(CallToolResult),
+    Listed { tools: Vec<Tool> },
+}
+
+async fn ask(
+    peer: &Peer<RoleClient>,
+    tool: Option<&'static str>,
+    arguments: &JsonObject,
+) -> Result<Answer, ServiceError> {
+    Ok(match tool {
+        Some(tool) => Answer::Called(
+            peer.call_tool(CallToolRequestParams::new(tool).with_arguments(arguments.clone())).await?,
+        ),
+        None => Answer::Listed { tools: peer.list_all_tools().await? },
+    })
 }

@@ -1,17 +1,24 @@
 //! Every workload, on rmcp.
 
-use std::sync::Arc;
+use std::{fs, sync::Arc};
 
 use clap::Parser;
 use hyper_util::service::TowerToHyperService;
-use mcpwire_benches::{command_line::ServerArgs, fixtures};
+use mcpwire_benches::{
+    command_line::ServerArgs,
+    fixtures::{self, Rows, Trees, Vector},
+};
 use rmcp::{
     ErrorData, Json, RoleServer, ServerHandler, ServiceExt,
     handler::server::{
-        router::tool::{ToolRoute, ToolRouter},
+        router::{
+            prompt::PromptRouter,
+            tool::{ToolRoute, ToolRouter},
+        },
         wrapper::Parameters,
     },
-    model::{CallToolResult, ContentBlock, JsonObject, ProgressNotificationParam, Tool},
+    model::*,
+    prompt, prompt_handler, prompt_router,
     service::RequestContext,
     tool, tool_handler, tool_router,
     transport::{
@@ -19,6 +26,7 @@ use rmcp::{
         streamable_http_server::session::local::LocalSessionManager,
     },
 };
+use serde_json::Value;
 use servers::{Echo, serve_http};
 
 #[tokio::main(flavor = "current_thread")]
@@ -29,7 +37,25 @@ async fn main() -> anyhow::Result<()> {
         let schema: JsonObject = serde_json::from_str(&tool.input_schema)?;
         router.add_route(ToolRoute::new(Tool::new(tool.name, tool.description, schema), |_: &Server| ()));
     }
-    let server = Server { router: Arc::new(router) };
+    if let Some(file) = args.listed {
+        router = ToolRouter::new();
+        for tool in serde_json::from_slice::<Vec<Tool>>(&fs::read(file)?)? {
+            router.add_route(ToolRoute::new(tool, |_: &Server| ()));
+        }
+    }
+    if let Some(file) = args.result {
+        let mut result: CallToolResult = serde_json::from_slice(&fs::read(file)?)?;
+        // The recording is of a revision that has no such member.
+        result.result_type = CallToolResult::success(Vec::new()).result_type;
+        let tool = Tool::new(
+            "recorded",
+            "Returns what another server did.",
+            object(serde_json::json!({"type": "object"})),
+        );
+        let result = &*Box::leak(Box::new(result));
+        router.add_route(ToolRoute::new(tool, move |_: &Server| result.clone()));
+    }
+    let server = Server { router: Arc::new(router), prompts: Arc::new(Server::prompt_router()) };
 
     if let Some(address) = args.http {
         let config = StreamableHttpServerConfig::default().with_json_response(true);
@@ -45,6 +71,7 @@ async fn main() -> anyhow::Result<()> {
 struct Server {
     /// Built once: by default rmcp builds it again for every request.
     router: Arc<ToolRouter<Self>>,
+    prompts: Arc<PromptRouter<Self>>,
 }
 
 #[tool_router]
@@ -55,9 +82,40 @@ impl Server {
         echo.text
     }
 
+    /// Returns its text.
+    #[tool]
+    async fn echo_async(&self, Parameters(echo): Parameters<Echo>) -> String {
+        echo.text
+    }
+
+    /// Returns its text.
+    // rmcp runs a plain function on the runtime's thread, so one that may block has to be moved off it.
+    #[tool]
+    async fn echo_blocking(&self, Parameters(echo): Parameters<Echo>) -> Result<String, String> {
+        tokio::task::spawn_blocking(|| echo.text).await.map_err(|error| error.to_string())
+    }
+
+    /// Returns the records.
+    #[tool]
+    fn keep_rows(&self, Parameters(rows): Parameters<Rows>) -> Json<Rows> {
+        Json(rows)
+    }
+
+    /// Returns the embedding.
+    #[tool]
+    fn keep_vector(&self, Parameters(vector): Parameters<Vector>) -> Json<Vector> {
+        Json(vector)
+    }
+
+    /// Returns the documents.
+    #[tool]
+    fn keep_trees(&self, Parameters(trees): Parameters<Trees<Value>>) -> Json<Trees<Value>> {
+        Json(trees)
+    }
+
     /// Returns a hundred records.
     #[tool]
-    fn rows(&self) -> Json<fixtures::Rows> {
+    fn query(&self) -> Json<Rows> {
         Json(fixtures::ROWS.clone())
     }
 
@@ -83,5 +141,45 @@ impl Server {
     }
 }
 
+#[derive(schemars::JsonSchema, serde::Deserialize)]
+struct Titled {
+    title: String,
+}
+
+#[prompt_router]
+impl Server {
+    /// Asks for a summary of a note.
+    #[prompt]
+    async fn summarise(&self, Parameters(note): Parameters<Titled>) -> Vec<PromptMessage> {
+        vec![PromptMessage::new_text(Role::User, fixtures::note(&note.title))]
+    }
+}
+
 #[tool_handler(router = self.router)]
-impl ServerHandler for Server {}
+#[prompt_handler(router = self.prompts)]
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let offers = ServerCapabilities::builder().enable_tools().enable_prompts().enable_resources();
+        ServerConfig::new(offers.enable_completions().build())
+    }
+
+    // rmcp leaves the matching of templates to the handler.
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let title = request.uri.strip_prefix("notes://note/");
+        let text = fixtures::note(title.ok_or_else(|| ErrorData::resource_not_found("no such note", None))?);
+        Ok(ReadResourceResult::new(vec![ResourceContents::text(text, request.uri)]).into())
+    }
+
+    async fn complete(
+        &self,
+        request: CompleteRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CompleteResult, ErrorData> {
+        let titles = CompletionInfo::with_all_values(fixtures::titles(&request.argument.value));
+        Ok(CompleteResult::new(titles.map_err(|error| ErrorData::internal_error(error, None))?))
+    }
+}

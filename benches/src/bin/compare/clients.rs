@@ -1,0 +1,55 @@
+//! mcpwire's client beside rmcp's, each calling mcpwire's server and decoding into its own typed model.
+
+use anyhow::Result;
+use mcpwire_benches::{
+    drivers::client::{Job, Transport},
+    table::{Better, Table, Target},
+};
+
+use crate::{Args, Contender, Run};
+
+/// A client spells its requests its own way, so the inputs that differ only in that are left out.
+const WORKLOADS: [&str; 10] = [
+    "small",
+    "rows",
+    "code",
+    "cjk",
+    "floats",
+    "nested",
+    "everything-list",
+    "everything-weather",
+    "filesystem-read",
+    "filesystem-tree",
+];
+
+pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
+    let Args { cores, length, in_flight, ref executables, .. } = run.args;
+    let client = |contender: Contender| {
+        let program = match contender {
+            Contender::Mcpwire => executables.product("bench-client"),
+            _ => executables.peer("release/rmcp-client"),
+        };
+        Ok((contender.name(), program?))
+    };
+    let clients = run
+        .contenders(&[Contender::Mcpwire, Contender::Rmcp])
+        .into_iter()
+        .map(client)
+        .collect::<Result<Vec<_>>>()?;
+    let table = |(transport, name)| {
+        let title = format!("The client's CPU µs for a call over {name}, {in_flight} in flight");
+        let mut table = Table::new(title, Better::Less).ranked_as(&format!("Client, {name}"));
+        for workload in run.workloads(|workload| WORKLOADS.contains(&&*workload.name)) {
+            let job = Job {
+                server: &executables.server(workload)?,
+                transport,
+                workload,
+                in_flight: in_flight.get(),
+                cores,
+            };
+            run.heat(&mut table, workload, &clients, |client| job.cpu_micros(client, length))?;
+        }
+        Ok(table.aiming(|_| Target::lead(2.0)))
+    };
+    [(Transport::Stdio, "stdio"), (Transport::Http, "HTTP")].into_iter().map(table).collect()
+}

@@ -1,0 +1,101 @@
+//! mcpwire's server beside the peers' and the floor, on each transport.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use mcpwire_benches::{
+    drivers::{Answer, Era, Program, Workload, http, stdio},
+    table::{Better, Table, Target},
+};
+
+use crate::{
+    Args,
+    Contender::{self, Floor, Litemcp, Mcpwire, Rmcp, TowerMcp},
+    Run,
+};
+
+pub(crate) fn round_trip(run: &Run) -> Result<Vec<Table>> {
+    let Args { cores, length, .. } = run.args;
+    let mut table =
+        table("Median µs for a call over stdio, one at a time", Better::Less, "stdio, round trip");
+    for workload in run.workloads(|workload| ["small", "async", "blocking"].contains(&&*workload.name)) {
+        run.heat(&mut table, workload, &entrants(run, workload, false)?, |(program, answer)| {
+            Ok(stdio::Server::start(program, answer, workload, cores, length)?
+                .round_trip(length)?
+                .as_secs_f64()
+                * 1e6)
+        })?;
+    }
+    Ok(vec![table.aiming(|_| Target::FEATURE)])
+}
+
+pub(crate) fn stdio(run: &Run) -> Result<Vec<Table>> {
+    let Args { cores, length, in_flight, .. } = run.args;
+    let mut table =
+        table(&format!("Calls a second over stdio, {in_flight} in flight"), Better::More, "stdio");
+    for workload in run.workloads(|_| true) {
+        run.heat(&mut table, workload, &entrants(run, workload, false)?, |(program, answer)| {
+            stdio::Server::start(program, answer, workload, cores, length)?.rate(in_flight.get(), length)
+        })?;
+    }
+    Ok(vec![table.aiming(|name| if name == "small" { Target::lead(10.0) } else { Target::FEATURE })])
+}
+
+pub(crate) fn http(run: &Run) -> Result<Vec<Table>> {
+    let Args { cores, length, in_flight, .. } = run.args;
+    let mut table =
+        table(&format!("Calls a second over HTTP/1.1, {in_flight} connections"), Better::More, "HTTP");
+    for workload in run.workloads(|workload| workload.era == Era::Modern) {
+        run.heat(&mut table, workload, &entrants(run, workload, true)?, |(program, answer)| {
+            Ok(http::Server::start(program, answer, workload, cores, length)?
+                .load(in_flight.get(), length)?
+                .rate)
+        })?;
+    }
+    Ok(vec![table.aiming(|_| Target::FEATURE)])
+}
+
+fn table(title: &str, better: Better, ranked_as: &str) -> Table {
+    Table::new(title, better).with_floor(Floor.name()).ranked_as(ranked_as)
+}
+
+type Entrant = (Program, Answer);
+
+fn entrants(run: &Run, workload: &Workload, is_http: bool) -> Result<Vec<(&'static str, Entrant)>> {
+    let executables = &run.args.executables;
+    let is_echo = workload.tool() == Some("echo");
+    let peer = |path| anyhow::Ok((executables.peer(path)?.with(&workload.server_arguments), Answer::Result));
+    let entrant = |contender: Contender| {
+        let entrant = match contender {
+            Mcpwire => executables.server(workload).map(|program| (program, Answer::Result)),
+            Floor => floor(run, workload, is_http),
+            Rmcp => peer("release/rmcp-server"),
+            TowerMcp if is_echo => peer("release/tower-mcp-server"),
+            Litemcp if is_echo && is_http => peer("release/litemcp-server"),
+            _ => return None,
+        };
+        Some(entrant.map(|entrant| (contender.name(), entrant)))
+    };
+    run.contenders(&[Mcpwire, Floor, Rmcp, TowerMcp, Litemcp]).into_iter().filter_map(entrant).collect()
+}
+
+/// Sends the request back if that is as long as the reply, and otherwise replays mcpwire's reply.
+fn floor(run: &Run, workload: &Workload, is_http: bool) -> Result<Entrant> {
+    let Args { cores, length, ref executables, .. } = run.args;
+    let floor = executables.peer("release/floor")?;
+    if workload.is_symmetric() {
+        return Ok((if is_http { floor } else { Program::installed("cat") }, Answer::Request));
+    }
+    let server = executables.server(workload)?;
+    let reply = if is_http {
+        http::Server::start(&server, &Answer::Result, workload, cores, length)
+            .map(|server| server.response.body)
+    } else {
+        stdio::Server::start(&server, &Answer::Result, workload, cores, length).map(|server| server.reply)
+    };
+    let reply =
+        reply.with_context(|| format!("recording mcpwire's reply to {} for the floor", workload.name))?;
+    let file = run.scratch.path().join("replay");
+    fs::write(&file, &reply)?;
+    Ok((floor.with(["--replay".into(), file]), Answer::Replay(reply)))
+}
