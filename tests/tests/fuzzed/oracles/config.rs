@@ -46,6 +46,7 @@ fn check_entry(config: &Config, name: &str, entry: &Value) {
     match config.target(name) {
         Ok(Target::Command(command)) => check_command(&command, entry),
         Ok(Target::Url(_)) => assert!(URLS.iter().any(|key| entry[key].is_string()), "{entry} has no URL"),
+        Ok(other) => panic!("no oracle for {other:?}"),
         Err(_) => {}
     }
 }
