@@ -1,5 +1,7 @@
 //! Validating a value against a schema, and decoding it from the same tape.
 
+use std::sync::OnceLock;
+
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use mcpwire_core::Json;
@@ -9,6 +11,7 @@ use serde_json::Value;
 use simd_json::{Deserializer, ErrorType, Tape};
 
 use super::parse::{self, Scratch};
+use super::plain::is_plain;
 use super::tape::{Item, OnTape, repeated_name};
 use super::{coerce::coerce, mend::mend};
 use crate::encode;
@@ -20,7 +23,7 @@ pub struct Schema(Checker);
 impl Schema {
     /// Compiles a schema of any draft from 4 to 2020-12. A reference to another document is an error.
     pub fn parse(schema: Json<'_>) -> crate::Result<Self> {
-        Ok(Self(Checker::new(super::decode(schema)?)?))
+        Ok(Self(Checker::compiled(super::decode(schema)?)?))
     }
 
     /// Checks a value as it stands, with no coercion. A repeated key is refused.
@@ -33,7 +36,7 @@ impl Schema {
 #[derive(Debug)]
 pub(crate) struct Checker {
     schema: Value,
-    validator: Validator<OnTape>,
+    validator: OnceLock<Validator<OnTape>>,
 }
 
 /// What is wrong with a value, in words that a model can act on.
@@ -42,12 +45,15 @@ pub(crate) struct Checker {
 pub(crate) struct Mismatch(String);
 
 impl Checker {
-    /// Compiles `schema`. A reference to another document is an error, and is never fetched.
+    /// For a schema of this program's own. One that cannot fail is compiled when it is first used: hosts start
+    /// servers that they never call, and the validator would be a third of their memory and most of their start.
     pub(crate) fn new(schema: Value) -> Result<Self, Mismatch> {
-        match jsonschema::options_for::<OnTape>().offline().build(&schema) {
-            Ok(validator) => Ok(Self { schema, validator }),
-            Err(error) => Err(Mismatch(explain(&error))),
-        }
+        if is_plain(&schema) { Ok(Self { schema, validator: OnceLock::new() }) } else { Self::compiled(schema) }
+    }
+
+    /// A reference to another document is an error, and is never fetched.
+    fn compiled(schema: Value) -> Result<Self, Mismatch> {
+        Ok(Self { validator: compile(&schema)?.into(), schema })
     }
 
     /// Validates and decodes `json`. Strings are borrowed from `scratch`.
@@ -68,7 +74,7 @@ impl Checker {
 
     /// Appends `value`, and says whether it is known to be valid without [`Checker::check_own`].
     pub(crate) fn encode(&self, out: &mut Vec<u8>, value: &impl Serialize) -> serde_json::Result<bool> {
-        Ok(encode::taped(out, value, |tape| self.validator.is_valid(Item::Nodes(tape)))? == Some(true))
+        Ok(encode::taped(out, value, |tape| self.validator().is_valid(Item::Nodes(tape)))? == Some(true))
     }
 
     /// Validates a value that this process has encoded.
@@ -94,8 +100,13 @@ impl Checker {
     }
 
     #[inline]
+    fn validator(&self) -> &Validator<OnTape> {
+        self.validator.get_or_init(|| compile(&self.schema).expect("a plain schema compiles"))
+    }
+
+    #[inline]
     fn accepts(&self, tape: &Tape<'_>) -> bool {
-        self.validator.is_valid(Item::Nodes(&tape.0))
+        self.validator().is_valid(Item::Nodes(&tape.0))
     }
 
     #[cold]
@@ -117,15 +128,19 @@ impl Checker {
         // The validator gathers all faults before it yields one, and a large value may have millions.
         let faults: Vec<_> = match json.len() <= LARGEST_FULLY_EXPLAINED {
             true => self
-                .validator
+                .validator()
                 .iter_errors(Item::Nodes(&tape.0))
                 .take(MOST_FAULTS)
                 .map(|fault| explain(&fault))
                 .collect(),
-            false => self.validator.validate(Item::Nodes(&tape.0)).err().iter().map(explain).collect(),
+            false => self.validator().validate(Item::Nodes(&tape.0)).err().iter().map(explain).collect(),
         };
         if faults.is_empty() { Ok(tape) } else { Err(Mismatch(faults.join("; "))) }
     }
+}
+
+fn compile(schema: &Value) -> Result<Validator<OnTape>, Mismatch> {
+    jsonschema::options_for::<OnTape>().offline().build(schema).map_err(|error| Mismatch(explain(&error)))
 }
 
 fn explain(fault: &ValidationError<'_>) -> String {

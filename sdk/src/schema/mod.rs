@@ -6,6 +6,7 @@ mod form;
 mod generate;
 mod mend;
 mod parse;
+mod plain;
 mod tape;
 
 pub use check::Schema;

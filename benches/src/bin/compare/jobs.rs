@@ -9,6 +9,6 @@ use crate::Run;
 
 pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
     // Each job is synced to disk, so filling the stores takes most of the time.
-    let program = run.args.executables.product("bench-jobs")?.with(["--json", "--stored=1000,10000"]);
-    Ok(serde_json::from_str(&program.output_within(run.args.cores.measured, Duration::from_secs(600))?)?)
+    let program = run.args.executables.product("bench-jobs")?.with(["--json"]);
+    Ok(serde_json::from_str(&program.output_within(run.args.cores.measured, Duration::from_secs(1800))?)?)
 }

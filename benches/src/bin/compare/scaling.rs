@@ -16,9 +16,12 @@ fn idle_table(args: &Args) -> Result<Table> {
     let bench = Bench::new(&args.executables.bench_server()?, args.cores)?;
     let mut table = Table::new("Memory when idle", Better::Unrelated);
     for _ in 0..args.rounds.get() {
-        let [all, private] = bench.idle_stdio_server()?;
-        table.record("A stdio server", "Resident, kB", all as f64 / 1e3);
-        table.record("The part of that which is private", "Resident, kB", private as f64 / 1e3);
+        let stages = ["The README's server, having listed its tools", "The same, having answered a call"];
+        let figures = bench.idle_stdio_server(&args.executables.product("bench-words")?)?;
+        for (stage, [all, private]) in stages.into_iter().zip(figures) {
+            table.record(stage, "Resident, kB", all as f64 / 1e3);
+            table.record(stage, "Private, kB", private as f64 / 1e3);
+        }
         table.record(
             "Each of 10,000 subscription streams",
             "Resident, kB",

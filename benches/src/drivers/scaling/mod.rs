@@ -95,10 +95,10 @@ impl Bench {
         }
     }
 
-    /// The resident bytes of a stdio server that has answered a call and listed its tools: all of them, and
-    /// those that are not pages of its executable or a library.
-    pub fn idle_stdio_server(&self) -> Result<[usize; 2]> {
-        stdio::idle(self)
+    /// The resident bytes of the README's server once it has listed its tools, and once it has answered a call:
+    /// all of them, and those that are not pages of its executable or a library.
+    pub fn idle_stdio_server(&self, words: &Program) -> Result<[[usize; 2]; 2]> {
+        stdio::idle(self, words)
     }
 
     /// The resident bytes that each of so many open subscription streams adds.

@@ -4,15 +4,18 @@ use anyhow::{Result, ensure};
 
 use super::{Bench, LENGTH, Place, REPEATS, Usage, call, check_text, code, request, result};
 use crate::{
-    drivers::{process::Process, stdio::ask},
+    drivers::{Program, process::Process, stdio::ask},
     fixtures::{self, SMALL_TEXT},
     inputs,
 };
 
-pub(super) fn idle(bench: &Bench) -> Result<[usize; 2]> {
-    let mut server = start(bench, 0)?;
-    list(&mut server)?;
-    Ok([server.memory("VmRSS:")?, server.memory("RssAnon:")?])
+pub(super) fn idle(bench: &Bench, words: &Program) -> Result<[[usize; 2]; 2]> {
+    let resident = |server: &Process| anyhow::Ok([server.memory("VmRSS:")?, server.memory("RssAnon:")?]);
+    let mut server = words.start(bench.core, LENGTH)?;
+    ensure!(list(&mut server)? == 1, "the README's server has one tool");
+    let listed = resident(&server)?;
+    check_text(&ask(&mut server, &(call("count_words", &inputs::text(SMALL_TEXT)) + "\n"))?, "2")?;
+    Ok([listed, resident(&server)?])
 }
 
 pub(super) fn message(bench: &Bench, bytes: usize) -> Result<Usage> {
