@@ -36,7 +36,12 @@ impl<'a> Text<'a> {
 
     /// Appends the decoded text, which is UTF-8.
     pub fn decode_into(self, out: &mut Vec<u8>) {
-        Backend::best().run(Unescape { out, text: self.0 });
+        let (plain, text) = self.0.split_at(memchr::memchr(b'\\', self.0).unwrap_or(self.0.len()));
+        out.reserve(self.0.len());
+        out.extend_from_slice(plain);
+        if !text.is_empty() {
+            Backend::best().run(Unescape { out, text });
+        }
     }
 
     /// The decoded characters, without allocating.

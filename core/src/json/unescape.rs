@@ -41,16 +41,16 @@ impl Kernel for Unescape<'_> {
             } else {
                 while starts != 0 {
                     let at = starts.trailing_zeros() as usize;
-                    starts &= starts - 1;
-                    // The second half of a surrogate pair has been read with the first.
-                    if at < copied {
-                        continue;
-                    }
                     stage[staged..staged + BLOCK].copy_from_slice(&window[copied..copied + BLOCK]);
                     staged += at - copied;
-                    let (character, written) = unescape(&window[at..]);
-                    staged += character.encode_utf8(&mut stage[staged..]).len();
-                    copied = at + written;
+                    copied = at;
+                    // A writer that escapes all but ASCII leaves long runs with nothing to copy between.
+                    while copied < BLOCK && window[copied] == b'\\' {
+                        let (character, written) = unescape(&window[copied..]);
+                        staged += character.encode_utf8(&mut stage[staged..staged + 4]).len();
+                        copied += written;
+                    }
+                    starts &= u64::MAX.unbounded_shl(copied as u32);
                 }
                 stage[staged..staged + BLOCK].copy_from_slice(&window[copied..copied + BLOCK]);
                 staged += length.saturating_sub(copied);
@@ -65,21 +65,31 @@ impl Kernel for Unescape<'_> {
 }
 
 /// Decodes the valid escape with which `text` starts, and says how long it is.
-#[inline]
+#[inline(always)]
 pub(super) fn unescape(text: &[u8]) -> (char, usize) {
     if text[1] != b'u' {
         return (char::from(MEANINGS[usize::from(text[1] & 0x7f)]), 2);
     }
-    let units = [text, &text[6..]].into_iter().map_while(code_unit);
-    let character = char::decode_utf16(units).next().and_then(Result::ok);
-    character.map_or((char::REPLACEMENT_CHARACTER, 6), |found| (found, 6 * found.len_utf16()))
+    let unit = code_unit(text).unwrap_or(0);
+    if let Some(character) = char::from_u32(unit) {
+        return (character, 6);
+    }
+    match (unit, code_unit(&text[6..])) {
+        (..0xdc00, Some(low @ 0xdc00..0xe000)) => {
+            let scalar = 0x1_0000 + ((unit & 0x3ff) << 10 | low & 0x3ff);
+            (char::from_u32(scalar).unwrap_or(char::REPLACEMENT_CHARACTER), 12)
+        }
+        _ => (char::REPLACEMENT_CHARACTER, 6),
+    }
 }
 
-/// The digits are valid, so their low bits and whether they are letters give their values.
-#[inline]
-fn code_unit(text: &[u8]) -> Option<u16> {
-    let digits = text.strip_prefix(b"\\u")?.first_chunk::<4>()?;
-    Some(digits.iter().fold(0, |unit, &digit| unit << 4 | u16::from((digit & 15) + 9 * (digit >> 6))))
+/// The digits are valid, so their low bits and whether they are letters give their values, all four at once.
+#[inline(always)]
+fn code_unit(text: &[u8]) -> Option<u32> {
+    let digits = u32::from_be_bytes(*text.strip_prefix(b"\\u")?.first_chunk()?);
+    let values = (digits & 0x0f0f_0f0f) + 9 * (digits >> 6 & 0x0101_0101);
+    let pairs = (values | values >> 4) & 0x00ff_00ff;
+    Some((pairs | pairs >> 8) & 0xffff)
 }
 
 /// What each byte stands for after a backslash.

@@ -32,6 +32,10 @@ impl Mirror {
     /// The mirrored arguments of a tool with this input schema.
     pub fn find_all(input_schema: Json<'_>) -> Result<Vec<Self>, InvalidMirror> {
         let mut found = Vec::new();
+        // Most schemas have none, and only a `\u` could hide the keyword from a search.
+        if [ANNOTATION, "\\u"].iter().all(|word| !input_schema.as_str().contains(word)) {
+            return Ok(found);
+        }
         collect(input_schema, &mut Vec::new(), &mut found)?;
         found.sort_by(|left, right| left.header.cmp(&right.header));
         match found.windows(2).find(|pair| pair[0].header == pair[1].header) {

@@ -2,7 +2,7 @@
 
 use core::arch::x86_64::*;
 
-use super::{BLOCK, ByteSet, Kernel, Lanes, entry_point};
+use super::{Ascii, BLOCK, ByteSet, Kernel, Lanes, entry_point};
 
 entry_point!(Avx2, "avx2", "bmi1", "bmi2", "lzcnt", "pclmulqdq", "popcnt");
 
@@ -18,6 +18,54 @@ impl Avx2 {
             let low = _mm256_movemask_epi8(_mm256_cmpeq_epi8(left[0], right[0])) as u32;
             let high = _mm256_movemask_epi8(_mm256_cmpeq_epi8(left[1], right[1])) as u32;
             u64::from(low) | u64::from(high) << 32
+        }
+    }
+
+    /// Each byte's entry, by its low four bits, among the first sixteen of `table`. 0 for a byte past ASCII.
+    #[inline(always)]
+    fn look_up(self, table: &[u8], half: __m256i) -> __m256i {
+        let table = &table[..16];
+        // SAFETY: `self` proves the features, and the unaligned load reads exactly `table`.
+        unsafe {
+            _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast())), half)
+        }
+    }
+
+    #[inline(always)]
+    fn with_letters(self, half: __m256i, letters: &Ascii) -> __m256i {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let is_control = _mm256_cmpeq_epi8(_mm256_min_epu8(half, _mm256_set1_epi8(15)), half);
+            _mm256_blendv_epi8(half, self.look_up(letters, half), is_control)
+        }
+    }
+
+    #[inline(always)]
+    fn with_meanings(self, half: __m256i, marked: u32, meanings: &Ascii) -> __m256i {
+        const ONES: i64 = 0x0101_0101_0101_0101;
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let owners = _mm256_setr_epi64x(0, ONES, 2 * ONES, 3 * ONES);
+            let bits = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);
+            let spread =
+                _mm256_and_si256(_mm256_shuffle_epi8(_mm256_set1_epi32(marked as i32), owners), bits);
+            let is_letter = _mm256_cmpgt_epi8(half, _mm256_set1_epi8(0x5f));
+            let (early, late) =
+                (self.look_up(&meanings[0x60..], half), self.look_up(&meanings[0x70..], half));
+            let meant = _mm256_blendv_epi8(early, late, _mm256_slli_epi16::<3>(half));
+            _mm256_blendv_epi8(half, meant, _mm256_and_si256(_mm256_cmpeq_epi8(spread, bits), is_letter))
+        }
+    }
+
+    /// The eight groups of eight bytes, each at the start of a register.
+    #[inline(always)]
+    fn groups(self, [low, high]: [__m256i; 2]) -> [__m128i; 8] {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let (a, b) = (_mm256_castsi256_si128(low), _mm256_extracti128_si256::<1>(low));
+            let (c, d) = (_mm256_castsi256_si128(high), _mm256_extracti128_si256::<1>(high));
+            let (a2, b2) = (_mm_srli_si128::<8>(a), _mm_srli_si128::<8>(b));
+            [a, a2, b, b2, c, _mm_srli_si128::<8>(c), d, _mm_srli_si128::<8>(d)]
         }
     }
 }
@@ -68,11 +116,56 @@ impl Lanes for Avx2 {
 
     #[inline(always)]
     fn among(self, block: Self::Block, set: &ByteSet) -> u64 {
-        // SAFETY: `self` proves the features, and the unaligned load reads exactly the 16-byte table.
-        unsafe {
-            let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(set.by_low_bits.as_ptr().cast()));
-            self.same(block, [_mm256_shuffle_epi8(table, block[0]), _mm256_shuffle_epi8(table, block[1])])
+        self.same(block, [self.look_up(&set.by_low_bits, block[0]), self.look_up(&set.by_low_bits, block[1])])
+    }
+
+    #[inline(always)]
+    fn try_widen(self, block: Self::Block, marked: u64, letters: &Ascii, out: &mut [u8; 2 * BLOCK]) -> bool {
+        // A plain copy is faster than eight shuffles.
+        if marked == 0 {
+            return false;
         }
+        let groups =
+            self.groups([self.with_letters(block[0], letters), self.with_letters(block[1], letters)]);
+        let mut at = 0;
+        for (group, marks) in groups.into_iter().zip(marked.to_le_bytes()) {
+            let (order, out) = (&WIDENED[usize::from(marks)], &mut out[at..at + 16]);
+            // SAFETY: `self` proves the features, and the unaligned accesses cover exactly `order` and `out`.
+            unsafe {
+                let order = _mm_loadu_si128(order.as_ptr().cast());
+                let widened =
+                    _mm_blendv_epi8(_mm_shuffle_epi8(group, order), _mm_set1_epi8(b'\\' as i8), order);
+                _mm_storeu_si128(out.as_mut_ptr().cast(), widened);
+            }
+            at += 8 + marks.count_ones() as usize;
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn try_narrow(
+        self,
+        block: Self::Block,
+        kept: u64,
+        marked: u64,
+        meanings: &Ascii,
+        out: &mut [u8; BLOCK],
+    ) -> bool {
+        // A plain copy is faster than eight shuffles.
+        if marked == 0 {
+            return false;
+        }
+        let low = self.with_meanings(block[0], marked as u32, meanings);
+        let high = self.with_meanings(block[1], (marked >> 32) as u32, meanings);
+        let mut at = 0;
+        for (group, kept) in self.groups([low, high]).into_iter().zip(kept.to_le_bytes()) {
+            let order = i64::from_le_bytes(NARROWED[usize::from(kept)]);
+            // SAFETY: `self` proves the features.
+            let narrowed = unsafe { _mm_cvtsi128_si64(_mm_shuffle_epi8(group, _mm_cvtsi64_si128(order))) };
+            out[at..at + 8].copy_from_slice(&narrowed.to_le_bytes());
+            at += kept.count_ones() as usize;
+        }
+        true
     }
 
     #[inline(always)]
@@ -88,3 +181,27 @@ impl Lanes for Avx2 {
 pub(super) fn carryless_times_ones(mask: u64) -> u64 {
     _mm_cvtsi128_si64(_mm_clmulepi64_si128::<0>(_mm_cvtsi64_si128(mask as i64), _mm_set1_epi8(-1))) as u64
 }
+
+/// For each choice among eight bytes, the shuffle that leaves a gap before the chosen ones.
+static WIDENED: [[u8; 16]; 256] = {
+    const GAP: u8 = 0x80;
+    let (mut orders, mut case) = ([[GAP; 16]; 256], 0usize);
+    while case < 256 * 8 {
+        let (chosen, byte) = (case / 8, case % 8);
+        orders[chosen][byte + (chosen % (2 << byte)).count_ones() as usize] = byte as u8;
+        case += 1;
+    }
+    orders
+};
+
+/// For each choice among eight bytes, the shuffle that brings the chosen ones to the front.
+static NARROWED: [[u8; 8]; 256] = {
+    let (mut orders, mut case) = ([[0; 8]; 256], 0usize);
+    while case < 256 * 8 {
+        let (chosen, byte) = (case / 8, case % 8);
+        // A byte that is not chosen is overwritten by the next one that is.
+        orders[chosen][(chosen % (1 << byte)).count_ones() as usize] = byte as u8;
+        case += 1;
+    }
+    orders
+};

@@ -132,7 +132,8 @@ pub(crate) trait Lanes: Copy {
     }
 
     /// Writes the block with each `marked` byte as a backslash and its entry in `letters`, if this back end
-    /// can do that without a branch for each byte.
+    /// can do that without a branch for each byte. Every byte under 16 is marked, and no other has a letter
+    /// that differs from it.
     #[inline(always)]
     fn try_widen(
         self,
@@ -145,7 +146,7 @@ pub(crate) trait Lanes: Copy {
     }
 
     /// Writes the `kept` bytes of the block, the `marked` ones as their entries in `meanings`, if this back
-    /// end can do that without a branch for each byte.
+    /// end can do that without a branch for each byte. Only lower-case letters mean something else.
     #[inline(always)]
     fn try_narrow(
         self,
