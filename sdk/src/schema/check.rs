@@ -48,7 +48,11 @@ impl Checker {
     /// For a schema of this program's own. One that cannot fail is compiled when it is first used: hosts start
     /// servers that they never call, and the validator would be a third of their memory and most of their start.
     pub(crate) fn new(schema: Value) -> Result<Self, Mismatch> {
-        if is_plain(&schema) { Ok(Self { schema, validator: OnceLock::new() }) } else { Self::compiled(schema) }
+        if is_plain(&schema) {
+            Ok(Self { schema, validator: OnceLock::new() })
+        } else {
+            Self::compiled(schema)
+        }
     }
 
     /// A reference to another document is an error, and is never fetched.

@@ -1,27 +1,42 @@
 //! The threads on which plain `fn` handlers run.
 
+use std::collections::VecDeque;
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, OnceLock};
 
 use mcpwire_core::protocol::RpcError;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::sync::Semaphore;
-use tokio::task::AbortHandle;
+use tokio::sync::{Semaphore, oneshot};
 
 /// A pool apart from the application's runtime. That one waits for its blocking tasks when `main` returns,
 /// so a stuck handler would keep the process alive, and handlers would starve `tokio::fs`.
 pub(super) struct Pool {
     threads: usize,
-    /// The runtime keeps cancelled work, and its request, until a thread is free. So it is handed only
+    /// The queue keeps cancelled work, and its request, until a thread is free. So it is handed only
     /// enough to keep each thread fed, and the rest waits here.
     places: Arc<Semaphore>,
-    runtime: OnceLock<io::Result<Runtime>>,
+    started: OnceLock<io::Result<(Runtime, Arc<Queue>)>>,
+}
+
+/// Waking a thread costs more than most handlers do. So one thread is summoned at a time, and it summons the
+/// next before it starts on work that has more behind it: quick work shares a thread, and slow work delays none.
+struct Queue {
+    threads: Handle,
+    waiting: Mutex<Waiting>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    work: VecDeque<Box<dyn FnOnce() + Send>>,
+    has_summoned: bool,
 }
 
 impl Pool {
     pub(super) fn new(threads: usize) -> Self {
         let threads = threads.clamp(1, Semaphore::MAX_PERMITS / 2);
-        Self { threads, places: Arc::new(Semaphore::new(2 * threads)), runtime: OnceLock::new() }
+        Self { threads, places: Arc::new(Semaphore::new(2 * threads)), started: OnceLock::new() }
     }
 
     /// Queues `work`. If the future is dropped before a thread is free, `work` never runs.
@@ -29,46 +44,95 @@ impl Pool {
         &self,
         work: F,
     ) -> impl Future<Output = Result<T, RpcError>> + use<T, F> {
-        let build = || {
-            Builder::new_current_thread()
-                .max_blocking_threads(self.threads)
-                .thread_name("mcpwire-handler")
-                .build()
-        };
         let (application, span) = (Handle::try_current().ok(), tracing::Span::current());
-        let runtime = self.runtime.get_or_init(build).as_ref().map(|runtime| runtime.handle().clone());
-        let runtime =
-            runtime.map_err(|error| RpcError::internal(format!("No thread could run the handler: {error}")));
+        let queue = self.started.get_or_init(|| self.start()).as_ref().map(|(_, queue)| queue.clone());
+        let queue =
+            queue.map_err(|error| RpcError::internal(format!("No thread could run the handler: {error}")));
         let places = self.places.clone();
         async {
             let place = places.acquire_owned().await;
-            let task = runtime?.spawn_blocking(move || {
+            let (done, output) = oneshot::channel();
+            queue?.push(Box::new(move || {
                 // What the handler spawns belongs on the application's runtime.
                 let (_place, _entered) = (place, application.as_ref().map(Handle::enter));
-                span.in_scope(work)
-            });
-            let _unqueue = Unqueue(task.abort_handle());
-            match task.await {
-                Ok(output) => Ok(output),
-                Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                if !done.is_closed() {
+                    _ = done.send(catch_unwind(AssertUnwindSafe(|| span.in_scope(work))));
+                }
+            }));
+            match output.await {
+                Ok(output) => Ok(output.unwrap_or_else(|panic| resume_unwind(panic))),
                 Err(_) => Err(RpcError::internal("The server stopped before the handler ran")),
             }
         }
+    }
+
+    fn start(&self) -> io::Result<(Runtime, Arc<Queue>)> {
+        let runtime = Builder::new_current_thread()
+            .max_blocking_threads(self.threads)
+            .thread_name("mcpwire-handler")
+            .build()?;
+        let queue = Queue { threads: runtime.handle().clone(), waiting: Mutex::default() };
+        Ok((runtime, Arc::new(queue)))
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        if let Some(Ok(runtime)) = self.runtime.take() {
+        if let Some(Ok((runtime, queue))) = self.started.take() {
             runtime.shutdown_background();
+            let unstarted = std::mem::take(&mut queue.waiting.lock().work);
+            drop(unstarted);
         }
     }
 }
 
-struct Unqueue(AbortHandle);
+impl Queue {
+    fn push(self: Arc<Self>, work: Box<dyn FnOnce() + Send>) {
+        let mut waiting = self.waiting.lock();
+        waiting.work.push_back(work);
+        self.summon(waiting);
+    }
 
-impl Drop for Unqueue {
-    fn drop(&mut self) {
-        self.0.abort();
+    fn summon(self: &Arc<Self>, mut waiting: MutexGuard<'_, Waiting>) {
+        if !waiting.work.is_empty() && !std::mem::replace(&mut waiting.has_summoned, true) {
+            drop(waiting);
+            let queue = self.clone();
+            let summons = AssertUnwindSafe(|| self.threads.spawn_blocking(move || queue.work_off()));
+            // The system has no thread to give. This call fails, and the next must ask again.
+            if let Err(panic) = catch_unwind(summons) {
+                self.waiting.lock().has_summoned = false;
+                resume_unwind(panic);
+            }
+        }
+    }
+
+    fn work_off(self: Arc<Self>) {
+        let mut waiting = self.waiting.lock();
+        waiting.has_summoned = false;
+        while let Some(work) = waiting.work.pop_front() {
+            self.summon(waiting);
+            work();
+            waiting = self.waiting.lock();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use tokio::task::JoinSet;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn work_that_blocks_delays_none_behind_it() {
+        let (pool, all_running) = (Pool::new(16), Arc::new(Barrier::new(16)));
+        for _ in 0..50 {
+            let meet = |all_running: Arc<Barrier>| pool.run(move || all_running.wait().is_leader());
+            let calls: JoinSet<_> = std::iter::repeat_n(all_running.clone(), 16).map(meet).collect();
+            let led = calls.join_all().await.into_iter().filter(|led| *led.as_ref().unwrap());
+            assert_eq!(led.count(), 1);
+        }
     }
 }
