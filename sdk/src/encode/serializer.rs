@@ -101,9 +101,8 @@ impl<'a, S: Sink> ser::Serializer for Writer<'a, S> {
     by_serde_json! {
         serialize_bool(bool) => |truth| Some(StaticNode::Bool(truth));
         serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
-            => |number| Some(StaticNode::I64(i64::from(number)));
         serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
-            => |number| Some(StaticNode::U64(u64::from(number)));
+            => |number| Some(StaticNode::from(number));
         serialize_f64(f64) => |number: f64| number.is_finite().then_some(StaticNode::F64(number));
         // An `f32` is written with fewer digits than its value has as an `f64`.
         serialize_f32(f32) serialize_i128(i128) serialize_u128(u128) serialize_bytes(&[u8]) => |_| None;

@@ -25,13 +25,13 @@ pub fn contenders() -> Vec<Contender> {
         }),
         Contender::new("serde_json", |json, is_reply| {
             if is_reply {
-                return serde_json::from_slice(json).is_ok_and(Reply::<&RawValue>::is_result);
+                return serde_json::from_slice(json).is_ok_and(Reply::<&RawValue>::holds_result);
             }
             serde_json::from_slice(json).is_ok_and(Envelope::<&RawValue>::calls_the_tool)
         }),
         Contender::new("sonic-rs", |json, is_reply| {
             if is_reply {
-                return sonic_rs::from_slice(json).is_ok_and(Reply::<sonic_rs::LazyValue>::is_result);
+                return sonic_rs::from_slice(json).is_ok_and(Reply::<sonic_rs::LazyValue>::holds_result);
             }
             sonic_rs::from_slice(json).is_ok_and(Envelope::<sonic_rs::LazyValue>::calls_the_tool)
         }),
@@ -147,7 +147,7 @@ struct Reply<'a, Raw> {
 }
 
 impl<Raw> Reply<'_, Raw> {
-    fn is_result(self) -> bool {
+    fn holds_result(self) -> bool {
         black_box((&self.id, &self.result));
         self.jsonrpc == "2.0"
     }
