@@ -14,8 +14,8 @@ pub(crate) const META: &str = concat!(
     r#""io.modelcontextprotocol/clientCapabilities":{}"#,
 );
 
-/// The inputs that the scanner was tuned on. The others show whether that carries over.
-pub const TUNED: [&str; 4] = ["small", "rows", "code", "blob"];
+/// The inputs that the scanner was designed for. The others, the wide ones, show whether that carries over.
+pub const USUAL: [&str; 4] = ["small", "rows", "code", "blob"];
 
 /// The arguments of one call.
 #[derive(Clone, Debug)]

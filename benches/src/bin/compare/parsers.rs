@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use mcpwire_benches::{
-    inputs::{self, TUNED},
+    inputs::{self, USUAL},
     table::{SUBJECT, Table, Target},
 };
 
 use crate::Run;
 
-const MEAN: &str = "Geometric mean of the untuned";
+const MEAN: &str = "Geometric mean of the wide inputs";
 
 pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
     let Some(all) = measure(run, "release/parsers")? else { return Ok(Vec::new()) };
@@ -64,10 +64,10 @@ fn measure(run: &Run, path: &str) -> Result<Option<Table>> {
 }
 
 fn add_mean(table: &mut Table) {
-    let untuned: Vec<_> = table.rows.iter().filter(|row| !TUNED.contains(&row.name())).collect();
+    let wide: Vec<_> = table.rows.iter().filter(|row| !USUAL.contains(&row.name())).collect();
     let mean = |column: &str| {
-        let logarithms = untuned.iter().map(|row| row.figure(column).map(f64::ln)).sum::<Option<f64>>()?;
-        Some((column.to_owned(), (logarithms / untuned.len() as f64).exp()))
+        let logarithms = wide.iter().map(|row| row.figure(column).map(f64::ln)).sum::<Option<f64>>()?;
+        Some((column.to_owned(), (logarithms / wide.len() as f64).exp()))
     };
     let means: Vec<_> = table.columns().into_iter().filter_map(mean).collect();
     means.into_iter().for_each(|(column, mean)| table.record(MEAN, &column, mean));
