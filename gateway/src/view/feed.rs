@@ -39,6 +39,12 @@ struct Slot {
     expires: Option<Instant>,
 }
 
+impl Slot {
+    fn is_untried(&self) -> bool {
+        self.fetching.is_none() && self.expires.is_none()
+    }
+}
+
 impl Feed {
     pub(super) fn new(instance: Arc<Instance>, view: Weak<View>) -> Arc<Self> {
         let state = Mutex::new(State { stale: Kinds::ALL, ..State::default() });
@@ -59,7 +65,8 @@ impl Feed {
     pub(super) fn obstacle(&self, kind: Kind) -> Option<Unavailable> {
         let state = self.state.lock();
         let slot = &state.slots[kind as usize];
-        state.obstacle.or(slot.fetching.map(|_| Unavailable::Starting)).filter(|_| slot.list.is_none())
+        let is_coming = slot.fetching.is_some() || slot.is_untried();
+        state.obstacle.or(is_coming.then_some(Unavailable::Starting)).filter(|_| slot.list.is_none())
     }
 
     /// Marks lists as stale. They are fetched now if the caller listens for changes, and else when needed.
@@ -101,11 +108,15 @@ impl Feed {
         }
     }
 
-    pub(super) fn worth_waiting_until(&self, kind: Kind) -> Option<Instant> {
+    /// A reload makes feeds that fetch nothing until they are needed, as they are when somebody would wait.
+    pub(super) fn worth_waiting_until(self: &Arc<Self>, kind: Kind) -> Option<Instant> {
+        if self.state.lock().slots[kind as usize].is_untried() {
+            self.refresh();
+        }
         self.state.lock().slots[kind as usize].fetching.filter(|until| Instant::now() < *until)
     }
 
-    pub(super) fn awaits_first(&self, kind: Kind) -> bool {
+    pub(super) fn awaits_first(self: &Arc<Self>, kind: Kind) -> bool {
         self.list(kind).is_none() && self.worth_waiting_until(kind).is_some()
     }
 

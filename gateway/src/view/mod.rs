@@ -27,7 +27,7 @@ pub(crate) struct View {
     rebuilding: Mutex<()>,
     /// How often each kind of list has changed. Its receivers are the caller's subscriptions.
     pub(crate) changes: watch::Sender<[u64; 4]>,
-    /// Signalled when a fetch ends, however it went.
+    /// Signalled when a fetch ends, however it went, and when a reload may have replaced one.
     fetched: watch::Sender<()>,
     used: AtomicBool,
 }
@@ -146,8 +146,8 @@ impl Routes {
     pub(crate) fn find_known(&self, kind: Kind, key: &str) -> Option<Route<'_>> {
         let (index, offer) = self.catalogue.find(kind, key)?;
         let contested = |(member, feed): (&Arc<Member>, &Option<Arc<Feed>>)| {
-            feed.as_ref().is_some_and(|feed| feed.awaits_first(kind))
-                && crate::names::may_belong(&member.config.prefix, key)
+            crate::names::may_belong(&member.config.prefix, key)
+                && feed.as_ref().is_some_and(|feed| feed.awaits_first(kind))
         };
         let is_contested = kind.is_prefixed()
             && self.catalogue.is_partial

@@ -84,6 +84,7 @@ impl Views {
         for view in views {
             view.rebuild(Some(setup));
             view.announce(Kinds::ALL);
+            view.fetched.send_replace(());
             view.routes().feeds.iter().flatten().for_each(|feed| feed.invalidate(Kinds::NONE, Kinds::NONE));
         }
     }

@@ -1,8 +1,10 @@
 //! The audit log, metrics, readiness and reloading.
 
+use mcpwire::service::Call;
+use mcpwire_gateway::{Config, Gateway};
 use serde_json::{Value, json};
 
-use crate::fixtures::{User, config, eventually, exists, metric, puppet, start, text};
+use crate::fixtures::{User, config, eventually, exists, metric, offering, puppet, scripted, start, text};
 
 #[tokio::test]
 async fn each_call_is_logged_and_counted_once() {
@@ -47,6 +49,19 @@ async fn it_is_ready_once_each_server_has_answered_or_failed() {
     eventually(async || gateway.is_ready()).await;
     assert_eq!(metric(&gateway, r#"upstream_instances{server="p"}"#), 1);
     gateway.shutdown().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_that_wait_for_a_first_list_follow_a_reload() {
+    let silent = scripted(|_| Call::future(std::future::pending()));
+    let gateway = Gateway::start(Config::default().with_service("s", silent)).unwrap();
+    let (user, began) = (User::local(&gateway), tokio::time::Instant::now());
+    let reload =
+        async { gateway.reload(Config::default().with_service("s", offering("new", &["a"]))).unwrap() };
+    let (called, listed, ()) = tokio::join!(biased; user.text("s__a"), user.tools(), reload);
+    assert!(called.contains("new"), "{called}");
+    assert_eq!(listed, ["s__a"]);
+    assert_eq!(began.elapsed().as_secs(), 0);
 }
 
 #[tokio::test]
