@@ -48,13 +48,15 @@ impl UriTemplate {
                     (Some('/'), true, _) => "(?:/([^?#]+))?",
                     (Some('/'), false, _) => "(?:/([^/?#]+))?",
                     (Some('.'), ..) => r"(?:\.([^/?#.]+))?",
-                    (Some('#'), _, 0) => "(?:#(.+?))?",
+                    (Some('#'), _, 0) => "(?:#(.+?)",
                     (Some(_), _, 0) | (None, true, 0) => "(.+?)",
                     (None, false, 0) => "([^/?#]+?)",
                     (Some(_), ..) => ",(.+?)",
                     (None, ..) => ",([^/?#]+?)",
                 };
             }
+            // A fragment is there with all its variables, or not at all.
+            pattern += if operator == Some('#') { ")?" } else { "" };
             pattern += &regex::escape(literal);
         }
         // A path may have `&` in it, so that starts the query only where the template says so.
@@ -121,6 +123,8 @@ mod tests {
             ("find://all{?a}{&b}", "find://all", Some("{}")),
             ("find://{+what}{?a}", "find://x&y", Some(r#"{"what":"x&y"}"#)),
             ("find://{+x,y}", "find://a,b/c", Some(r#"{"x":"a","y":"b/c"}"#)),
+            ("doc://{+at}{#a,b}", "doc://x,y#1,2", Some(r#"{"at":"x,y","a":"1","b":"2"}"#)),
+            ("doc://{+at}{#a,b}", "doc://x,y", Some(r#"{"at":"x,y"}"#)),
             ("crate://{name}/{name}.rs", "crate://a/a.rs", Some(r#"{"name":"a"}"#)),
             ("map://{x,y}{.ext}", "map://1,2.png", Some(r#"{"x":"1","y":"2","ext":"png"}"#)),
         ];

@@ -6,6 +6,11 @@ pub mod peer;
 pub mod places;
 pub mod vitals;
 
+/// The size of a test: `full` with `MCPWIRE_FULL=1`.
+pub fn scaled(usual: usize, full: usize) -> usize {
+    if std::env::var_os("MCPWIRE_FULL").is_some_and(|value| value == "1") { full } else { usual }
+}
+
 /// Compiles and runs the code in the README and the manual.
 #[cfg(doctest)]
 mod manual {

@@ -82,6 +82,7 @@ fn replay(target: &str, check: fn(&[u8])) {
 }
 
 fn for_all(cases: u32, inputs: impl Strategy<Value = String>, check: fn(&[u8])) {
+    let cases = cases * mcpwire_tests::scaled(1, 400) as u32;
     let config =
         Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
     let checked = TestRunner::new(config).run(&inputs, |input| {

@@ -20,7 +20,7 @@ async fn a_server_that_is_killed_amid_writes_keeps_those_that_it_acknowledged() 
     let (store, other) = (open(&server).await, open(&server).await);
     let (access, key) = guarded(&store).await;
     let mut ear = Ear::on(&other, "news");
-    for round in 0..if std::env::var_os("MCPWIRE_FULL").is_some() { 20 } else { 2 } {
+    for round in 0..mcpwire_tests::scaled(2, 20) {
         let writing = tokio::spawn(write_until_refused(store.scoped(&round.to_string()), "kept".into()));
         eventually(async || value(&store.scoped(&round.to_string()), "20").await.is_some()).await;
         server.kill();

@@ -10,6 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub(crate) use connection::Connection;
+pub(crate) use mcpwire_tests::scaled;
 use mcpwire_tests::vitals::Vitals;
 pub(crate) use piped::{Piped, assert_ledger, lines_of, numbered_echo, write_all};
 pub(crate) use process::{Process, group_is_alive};
@@ -92,11 +93,6 @@ impl Holdings {
             && self.vitals.tasks <= baseline.vitals.tasks
             && self.vitals.running == 0
     }
-}
-
-/// The size of a scenario: `full` with `MCPWIRE_FULL=1`.
-pub(crate) fn scaled(usual: usize, full: usize) -> usize {
-    if std::env::var_os("MCPWIRE_FULL").is_some_and(|value| value == "1") { full } else { usual }
 }
 
 #[track_caller]
