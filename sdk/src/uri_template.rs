@@ -16,6 +16,8 @@ pub struct UriTemplate {
     positional: Vec<String>,
     /// The variables of `{?a,b}` and `{&c}`, which may come in any order or not at all.
     query: Vec<String>,
+    /// What stands between those. `{?a}{?b}` expands with a second `?`, where people would write `&`.
+    separators: &'static [char],
 }
 
 impl UriTemplate {
@@ -23,7 +25,7 @@ impl UriTemplate {
     pub fn new(template: &str) -> Result<Self> {
         let invalid = |why: &str| Error::new(format!("The URI template {template:?} {why}"));
         let (mut pattern, mut positional, mut query) = (String::from("^"), Vec::new(), Vec::new());
-        let mut parts = template.split('{');
+        let (mut parts, mut separators) = (template.split('{'), &['&'][..]);
         pattern += &regex::escape(parts.next().unwrap_or_default());
         for part in parts {
             let (expression, literal) = part.split_once('}').ok_or_else(|| invalid("has a { without a }"))?;
@@ -31,6 +33,9 @@ impl UriTemplate {
             let is_query = matches!(operator, Some('?' | '&'));
             if !query.is_empty() && !is_query || is_query && !literal.is_empty() {
                 return Err(invalid("must end with its query variables"));
+            }
+            if operator == Some('?') && !query.is_empty() {
+                separators = &['&', '?'];
             }
             for (index, variable) in expression[usize::from(operator.is_some())..].split(',').enumerate() {
                 let name = variable.strip_suffix('*').unwrap_or(variable);
@@ -66,7 +71,7 @@ impl UriTemplate {
             (_, true, false) => r"(?:\?([^#]*))?$",
             (_, false, _) => "(?:&([^#]*))?$",
         };
-        Ok(Self { pattern: Regex::new(&pattern)?, positional, query })
+        Ok(Self { pattern: Regex::new(&pattern)?, positional, query, separators })
     }
 
     /// Whether the template can expand to `uri`.
@@ -81,8 +86,10 @@ impl UriTemplate {
         let groups = self.pattern.captures(uri)?;
         let positional = self.positional.iter().zip(groups.iter().skip(1));
         let positional = positional.filter_map(|(name, value)| Some((name.as_str(), value?.as_str())));
-        let pairs =
-            groups.get(self.positional.len() + 1).into_iter().flat_map(|query| query.as_str().split('&'));
+        let pairs = groups
+            .get(self.positional.len() + 1)
+            .into_iter()
+            .flat_map(|query| query.as_str().split(self.separators));
         let query = pairs
             .filter_map(|pair| pair.split_once('='))
             .filter(|(name, _)| self.query.iter().any(|known| known == name));
@@ -121,6 +128,8 @@ mod tests {
             ("repo://r{/path*}{?rev}", "repo://r/a/b?x=1&rev=main", Some(r#"{"path":"a/b","rev":"main"}"#)),
             ("find://{+what}{?a,b}", "find://x/y?b=2&a=1", Some(r#"{"what":"x/y","b":"2","a":"1"}"#)),
             ("find://all{?a}{&b}", "find://all", Some("{}")),
+            ("find://all{?a}{?b,c}", "find://all?a=1?b=2&c=3", Some(r#"{"a":"1","b":"2","c":"3"}"#)),
+            ("find://all{?a,b}", "find://all?a=why?&b=2", Some(r#"{"a":"why?","b":"2"}"#)),
             ("find://{+what}{?a}", "find://x&y", Some(r#"{"what":"x&y"}"#)),
             ("find://{+x,y}", "find://a,b/c", Some(r#"{"x":"a","y":"b/c"}"#)),
             ("doc://{+at}{#a,b}", "doc://x,y#1,2", Some(r#"{"at":"x,y","a":"1","b":"2"}"#)),
