@@ -86,7 +86,7 @@ async fn call_tools(client: &mut Client) {
         }
         let reply = client.call("tools/call", params).await;
         let failed = reply.get("error").is_some() || reply["result"]["isError"] == true;
-        let must_fail = name == "test_error_handling" || client.revision < first_revision(name);
+        let must_fail = FAILING_TOOLS.contains(&name) || client.revision < first_revision(name);
         assert_eq!(failed, must_fail, "{} {name}: {reply}", client.revision.name());
     }
 }
@@ -337,11 +337,14 @@ fn answer(question: &Value) -> Value {
     }
 }
 
-/// A value for each required property. In the fixtures, those are all strings or booleans.
+/// A value for each required property. In the fixtures, those are all strings, booleans or integers.
 fn fill(schema: &Value) -> Value {
     let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let value =
-        |name| if schema["properties"][name]["type"] == "boolean" { json!(true) } else { json!("text") };
+    let value = |name| match schema["properties"][name]["type"].as_str() {
+        Some("boolean") => json!(true),
+        Some("integer") => json!(0),
+        _ => json!("text"),
+    };
     required.map(|name| (name, value(name))).collect()
 }
 
@@ -354,6 +357,18 @@ fn info() -> Value {
     json!({ "name": "revision-schemas", "version": "1.0.0" })
 }
 
+/// By design, for want of the Tasks extension, or for want of a job's handle.
+const FAILING_TOOLS: [&str; 9] = [
+    "test_error_handling",
+    "failing_job",
+    "protocol_error_job",
+    "confirm_delete",
+    "multi_input",
+    "test_tool_with_task",
+    "job_status",
+    "extend_job",
+    "stop_job",
+];
 const WATCHED: &str = "test://watched-resource";
 const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
