@@ -17,7 +17,6 @@ impl Kernel for Unescape<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self, lanes: L) {
         let Self { out, text } = self;
-        out.reserve(text.len());
         let (mut stage, mut staged) = ([0; FLUSH_AT + 3 * BLOCK], 0);
         let mut padded = [b' '; WINDOW];
         // The bytes at the start of a block that belong to the last escape of the one before.

@@ -46,7 +46,7 @@ pub(crate) struct Mismatch(String);
 
 impl Checker {
     /// For a schema of this program's own. One that cannot fail is compiled when it is first used: hosts start
-    /// servers that they never call, and the validator would be a third of their memory and most of their start.
+    /// servers that they never call, and the validator would be over a third of their memory.
     pub(crate) fn new(schema: Value) -> Result<Self, Mismatch> {
         if is_plain(&schema) {
             Ok(Self { schema, validator: OnceLock::new() })
@@ -56,7 +56,7 @@ impl Checker {
     }
 
     /// A reference to another document is an error, and is never fetched.
-    fn compiled(schema: Value) -> Result<Self, Mismatch> {
+    pub(crate) fn compiled(schema: Value) -> Result<Self, Mismatch> {
         Ok(Self { validator: compile(&schema)?.into(), schema })
     }
 

@@ -82,7 +82,9 @@ impl Context {
         schema: Value,
     ) -> Asked<Answer<T>> {
         self.ask(key, Method::Elicit, &ElicitParams::form(message, schema.clone()), |answer| {
-            elicited(answer, |content| Ok(Checker::new(schema)?.decode(content, &mut Scratch::default())?))
+            elicited(answer, |content| {
+                Ok(Checker::compiled(schema)?.decode(content, &mut Scratch::default())?)
+            })
         })
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mcpwire_core::Json;
 use mcpwire_core::protocol::{Capability, RpcError};
-use mcpwire_service::{Call, Emitter, Outcome, Reply, Request, unguessable};
+use mcpwire_service::{Call, Emitter, Outcome, Reply, Request, unguessable_hex};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -132,7 +132,7 @@ impl Start {
     }
 
     async fn begin(&self, carried: &Carried) -> Outcome {
-        let (table, id) = (Table(&self.setup), format!("{:032x}", u128::from_ne_bytes(unguessable())));
+        let (table, id) = (Table(&self.setup), unguessable_hex::<16>());
         loop {
             let roster = match self.admit().await? {
                 Admission::Room(roster) => roster,
