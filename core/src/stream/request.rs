@@ -16,7 +16,8 @@ use crate::scan::{Scanner, SyntaxError};
 /// 1. Call [`next`](Self::next) on each chunk until it returns `None`, and only then forward the chunk.
 /// 2. Apply your own rules to each [`Summary`] that it returns. A message is returned, or refused, from the
 ///    very chunk in which it ends, so the upstream does not have all of it yet.
-/// 3. Call [`finish`](Self::finish) before you forward the last chunk, or the end of the body.
+/// 3. Once [`finish`](Self::finish) returns `Ok`, hold back that chunk and any later ones, since what follows can
+///    still make the body invalid. At the end of the body, forward them if `finish` still returns `Ok`.
 /// 4. On a refusal, abort the request to the upstream and answer with [`Summary::write_error`].
 ///
 /// Each `Mcp-Method` and `Mcp-Name` header that is sent must agree with the body, under any revision, so you

@@ -12,13 +12,17 @@ use crate::stream::{Refusal, RequestInspector, Summary};
 /// Guards one HTTP request at a time, of any method.
 ///
 /// 1. Give it the [`head`](Self::head).
-/// 2. Give it chunks of the [`body`](Self::body), and keep them, until it [`is_routable`](Self::is_routable).
+/// 2. Give it chunks of the [`body`](Self::body) until it [`is_routable`](Self::is_routable). Of each chunk, keep
+///    as many bytes as it says may be forwarded.
 /// 3. Choose an upstream by [`method`](Self::method) and [`name`](Self::name), and send what you kept.
 /// 4. Give it each further chunk, and forward as many bytes as it says.
 /// 5. After the last chunk, forward what it has [`held`](Self::held).
 ///
 /// If a step fails, stop, abort the request to the upstream, and send the [`answer`](Self::answer). The
 /// upstream then never has a whole message, and a body that passes has the method and name that it was routed by.
+///
+/// A request can be routable before its id has arrived. To deny one by a rule of your own, go on reading without
+/// forwarding until the [`summary`](Self::summary) has an id or the body ends, so that the answer can carry the id.
 ///
 /// ```
 /// use mcpwire_core::stream::http::{Guard, Limits};
@@ -51,7 +55,7 @@ pub struct Guard {
 pub struct Limits {
     /// The most bytes of a body. The default is 32 MiB, and `usize::MAX` means no limit.
     pub max_message: usize,
-    /// The most bytes that may come before the request is routable, and that the proxy so has to keep. The
+    /// The most bytes that may come before the request is routable, which the proxy has to buffer. The
     /// default is 4 MiB.
     pub max_lookahead: usize,
     /// Whether a body may be a batch, which has no one method or name. The default is `false`.
@@ -111,7 +115,7 @@ impl Guard {
         self.body_with(chunk, is_last, &mut |_| Ok(()))
     }
 
-    /// [`Guard::body`], which also puts each message of a batch to `rule`, as that message ends.
+    /// [`Guard::body`], which also calls `rule` on each message of a batch, as that message ends.
     pub fn body_with(
         &mut self,
         chunk: &[u8],
@@ -168,8 +172,8 @@ impl Guard {
         if self.has_ended { &self.held } else { &[] }
     }
 
-    /// Whether [`method`](Self::method) and [`name`](Self::name) are known, be it as `None`. They cannot change
-    /// any more, except by the request being refused.
+    /// Whether [`method`](Self::method) and [`name`](Self::name) are final. Either may be `None`, if the request has
+    /// none. A body that later contradicts them is refused.
     pub fn is_routable(&self) -> bool {
         let summary = self.summary();
         if !self.head.is_post || self.is_batch() || summary.verdict().is_some() {
