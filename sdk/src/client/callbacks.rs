@@ -15,7 +15,7 @@ use crate::model::{
     CreateMessageParams, CreateMessageResult, ElicitAction, ElicitParams, ElicitResult, JsonObject,
     ListRootsResult, LogParams, Root,
 };
-use crate::{encode, schema};
+use crate::{decode, encode};
 
 type Answering<R> = Pin<Box<dyn Future<Output = crate::Result<R>> + Send>>;
 type Callback<P, R> = Arc<dyn Fn(P) -> Answering<R> + Send + Sync>;
@@ -77,7 +77,7 @@ impl Host for Callbacks {
         let Some((wanted, callback)) = &self.log else { return };
         let level = params.get("level").and_then(Json::text).and_then(LogLevel::from_text);
         if level.is_some_and(|level| level >= *wanted) {
-            schema::decode(params).into_iter().for_each(&**callback);
+            decode::value(params).into_iter().for_each(&**callback);
         }
     }
 }
@@ -104,7 +104,7 @@ fn reply<R: 'static, T: Serialize>(
 }
 
 fn decode<T: DeserializeOwned>(params: Json<'_>) -> Result<T, RpcError> {
-    schema::decode(params).map_err(|error| RpcError::invalid_params(format!("Invalid parameters: {error}")))
+    decode::value(params).map_err(|error| RpcError::invalid_params(format!("Invalid parameters: {error}")))
 }
 
 fn with_defaults(mut result: ElicitResult, schema: Option<Value>) -> ElicitResult {

@@ -14,11 +14,11 @@ use tokio::process::Command;
 use tokio::sync::watch;
 
 use super::{ClientBuilder, ClientError, Invocation, LinkError, callbacks, lists};
+use crate::decode;
 use crate::model::{
     CallToolResult, CompleteParams, CompleteResult, DiscoverResult, GetPromptResult, Implementation,
     ReadResourceResult,
 };
-use crate::schema;
 
 /// A connection to one server. A clone shares it, and it closes when the last clone is dropped.
 ///
@@ -119,12 +119,12 @@ impl Client {
 
     /// The capabilities and instructions that the server gave when the client connected.
     pub fn discovery(&self) -> Result<DiscoverResult, ClientError> {
-        schema::decode(self.0.upstream.discovery().json()).map_err(ClientError::Decode)
+        decode::value(self.0.upstream.discovery().json()).map_err(ClientError::Decode)
     }
 
     /// The name and version that the server gives for itself. Nothing verifies them.
     pub fn server_info(&self) -> Option<Implementation> {
-        schema::decode(self.0.upstream.discovery().json().get("_meta")?.get(meta::SERVER_INFO)?).ok()
+        decode::value(self.0.upstream.discovery().json().get("_meta")?.get(meta::SERVER_INFO)?).ok()
     }
 
     /// Says that the callback for roots would now answer differently.

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout_at};
 
 use super::{Client, ClientError, RawResult, Settings};
 use crate::model::ProgressParams;
-use crate::{encode, schema};
+use crate::{decode, encode};
 
 /// A request that is sent when it is awaited. Dropping it before it ends cancels it, and its task if it
 /// has become one.
@@ -91,7 +91,7 @@ impl<'a, T: DeserializeOwned + 'a> IntoFuture for Invocation<'a, T> {
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async { schema::decode(self.raw().await?.json()).map_err(ClientError::Decode) })
+        Box::pin(async { decode::value(self.raw().await?.json()).map_err(ClientError::Decode) })
     }
 }
 
@@ -144,7 +144,7 @@ impl Run<'_> {
             && let Ok(frame) = Frame::parse(message)
             && let Message::Notification(notification) = frame.view()
             && notification.method() == Some(Method::Progress)
-            && let Some(Ok(progress)) = notification.params().json().map(schema::decode)
+            && let Some(Ok(progress)) = notification.params().json().map(decode::value)
         {
             callback(progress);
         }

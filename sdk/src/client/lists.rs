@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mcpwire_core::Json;
 use mcpwire_core::protocol::{Method, Mirror, RpcError};
+use mcpwire_core::{Cursor, Json};
 use mcpwire_service::Request;
 use mcpwire_service::sync::RwLock;
 use mcpwire_service::upstream::{EndlessList, Pagination};
 use serde::de::{DeserializeOwned, Error};
 
 use super::{Client, ClientError, Invocation, RawResult};
+use crate::decode;
 use crate::model::{Prompt, Resource, ResourceTemplate, Tool};
-use crate::schema;
 
 /// The mirrored arguments of the tools that have any, as of the last listing.
 #[derive(Default)]
@@ -31,15 +31,15 @@ impl Client {
     /// left out too.
     pub async fn list_tools(&self) -> Result<Vec<Tool>, ClientError> {
         let (pages, mut mirrored) = (self.pages(Method::ListTools).await?, HashMap::new());
-        let tools = entries(&pages, "tools", |entry| {
-            let tool: Tool = schema::decode(entry)?;
-            if self.upstream().mirrors_arguments()
-                && let Some(schema) = entry.get("inputSchema")
+        let mirrors_arguments = self.upstream().mirrors_arguments();
+        let tools = entries(&pages, "tools", |tool: &Tool, mut entry| {
+            if mirrors_arguments
+                && let Some(schema) = entry.value().and_then(|entry| entry.get("inputSchema"))
             {
                 let mirrors = Mirror::find_all(schema).map_err(Error::custom)?;
                 mirrored.extend((!mirrors.is_empty()).then(|| (tool.name.clone(), mirrors.into())));
             }
-            Ok(tool)
+            Ok(())
         });
         *self.0.mirrors.0.write() = mirrored;
         Ok(tools)
@@ -88,22 +88,30 @@ impl Client {
     }
 
     async fn list<T: DeserializeOwned>(&self, method: Method, key: &str) -> Result<Vec<T>, ClientError> {
-        Ok(entries(&self.pages(method).await?, key, schema::decode))
+        Ok(entries(&self.pages(method).await?, key, |_, _| Ok(())))
     }
 }
 
-fn entries<T>(
+/// The entries that can be decoded and that pass `check`, which also gets a cursor before the entry's text.
+fn entries<T: DeserializeOwned>(
     pages: &[RawResult],
     key: &str,
-    mut decode: impl FnMut(Json<'_>) -> serde_json::Result<T>,
+    mut check: impl FnMut(&T, Cursor<'_>) -> serde_json::Result<()>,
 ) -> Vec<T> {
-    let all = pages.iter().filter_map(|page| page.json().get(key)).flat_map(Json::elements);
-    all.filter_map(|entry| {
-        let warn = |error: &serde_json::Error| {
-            let name = entry.get("name").and_then(Json::text).map(|name| RpcError::quote(&name.decode()));
+    let mut all = Vec::new();
+    for page in pages {
+        decode::elements(page.json(), key, |entry, mut start| {
+            let error = match entry {
+                Ok(entry) => match check(&entry, start.clone()) {
+                    Ok(()) => return all.push(entry),
+                    Err(error) => error,
+                },
+                Err(error) => error,
+            };
+            let name = start.value().and_then(|entry| entry.get("name")).and_then(Json::text);
+            let name = name.map(|name| RpcError::quote(&name.decode()));
             tracing::warn!(name, problem = ?error.to_string(), "left an entry out of the list of {key}");
-        };
-        decode(entry).inspect_err(warn).ok()
-    })
-    .collect()
+        });
+    }
+    all
 }

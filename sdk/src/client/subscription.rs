@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::{Client, ClientError, RawResult};
 use crate::model::{SubscriptionFilter, SubscriptionParams};
-use crate::{encode, schema};
+use crate::{decode, encode};
 
 /// A stream of changes. Dropping it unsubscribes. It has no timeout, and fails if 4 MiB pile up unread.
 #[must_use = "dropping a subscription ends it"]
@@ -54,7 +54,7 @@ impl Client {
         let first = first.map_err(|_| LinkError::from(Cause::Timeout("timeout")))??;
         let acknowledged = first.and_then(|message| {
             read(&message, |method, params| {
-                (method == Method::Acknowledged).then(|| schema::decode::<SubscriptionParams>(params))
+                (method == Method::Acknowledged).then(|| decode::value::<SubscriptionParams>(params))
             })
         });
         let missing =

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::invocation::Run;
 use super::{Client, ClientError, RawResult};
-use crate::{meta, schema};
+use crate::{decode, meta};
 
 /// A task on a server. Dropping it cancels the task, unless that has ended.
 struct Task<'a> {
@@ -96,7 +96,7 @@ impl Run<'_> {
     fn report(&mut self, task: &mut Task<'_>, state: Json<'_>, message: String) {
         let Some(callback) = self.on_progress.as_mut().filter(|_| message != task.heard.0) else { return };
         task.heard = (message, task.heard.1 + 1);
-        let exact = state.get("_meta").and_then(|all| schema::decode(all.get(meta::PROGRESS)?).ok());
+        let exact = state.get("_meta").and_then(|all| decode::value(all.get(meta::PROGRESS)?).ok());
         let mut report = exact
             .filter(serde_json::Value::is_object)
             .unwrap_or_else(|| json!({"progress": task.heard.1, "message": task.heard.0}));

@@ -111,6 +111,10 @@ impl<'a, S: Sink> ser::Serializer for Writer<'a, S> {
 
     #[inline(always)]
     fn serialize_str(self, text: &str) -> Result<()> {
+        if text.len() >= LONG_STRING {
+            // Room for its escapes and for the members that follow, since to grow the buffer then would copy it.
+            self.0.out().reserve(text.len() + text.len() / 8 + 512);
+        }
         write::string(self.0.out(), text);
         self.0.string(text);
         Ok(())
@@ -298,6 +302,8 @@ impl<S: Sink> ser::SerializeMap for Container<'_, S> {
         ser::SerializeSeq::end(self)
     }
 }
+
+const LONG_STRING: usize = 4096;
 
 #[cfg(test)]
 mod tests {

@@ -4,13 +4,13 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
 
-use mcpwire_core::{Cursor, Json, Kind, Scanner};
+use mcpwire_core::Json;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::{decode, schema};
+use crate::decode;
 
 /// A [`Value`] that a client keeps as text until it is read, since building the tree costs more than the rest of a call.
 ///
@@ -36,39 +36,21 @@ impl LazyValue {
     /// Reads it as a `T`.
     pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         match self.json() {
-            Some(json) => schema::decode(json),
+            Some(json) => decode::value(json),
             None => T::deserialize(self.value.get().map_or(&Value::Null, |value| value)),
         }
     }
 
     fn json(&self) -> Option<Json<'_>> {
-        Json::parse_with(self.text.as_deref()?, Scanner::default().max_depth(Scanner::DEEPEST)).ok()
+        decode::validated(self.text.as_deref()?)
     }
-}
-
-/// Takes the next value. This cannot fail, unlike `Value::deserialize`, to which some keys mean something.
-fn tree(cursor: &mut Cursor<'_>) -> Value {
-    let container = match cursor.peek() {
-        Some(Kind::Object) => {
-            cursor.enter();
-            let member = || Some((cursor.value()?.text()?.decode().into_owned(), tree(cursor)));
-            Map::from_iter(std::iter::from_fn(member)).into()
-        }
-        Some(Kind::Array) => {
-            cursor.enter();
-            std::iter::from_fn(|| cursor.peek().map(|_| tree(cursor))).collect()
-        }
-        _ => return cursor.value().and_then(|scalar| schema::decode(scalar).ok()).unwrap_or_default(),
-    };
-    cursor.leave();
-    container
 }
 
 impl Deref for LazyValue {
     type Target = Value;
 
     fn deref(&self) -> &Value {
-        self.value.get_or_init(|| self.json().map(|json| tree(&mut json.cursor())).unwrap_or_default().into())
+        self.value.get_or_init(|| self.json().map(decode::tree).unwrap_or_default().into())
     }
 }
 
@@ -166,7 +148,7 @@ mod tests {
 
     fn structured(text: &str) -> Option<LazyValue> {
         let result = format!(r#"{{"structuredContent": {text}, "content": []}}"#);
-        schema::decode::<CallToolResult>(Json::parse(result.as_bytes()).unwrap()).unwrap().structured_content
+        decode::value::<CallToolResult>(Json::parse(result.as_bytes()).unwrap()).unwrap().structured_content
     }
 
     #[test]

@@ -35,7 +35,7 @@ impl Schema {
         if schema.as_bytes().len() > LARGEST_SCHEMA {
             return Err(Exhausted::Schema.into());
         }
-        Ok(Self(Checker::new(&super::decode(schema)?, Origin::Supplied)?))
+        Ok(Self(Checker::new(&crate::decode::value(schema)?, Origin::Supplied)?))
     }
 
     /// Checks a value as it stands, with no coercion. A repeated key is refused.

@@ -6,7 +6,7 @@ use mcpwire_core::{Json, write};
 /// past 64 bits as floats.
 ///
 /// Returns the first number that no float holds as written. It is written as the nearest one.
-pub(super) fn mend<'a>(out: &mut Vec<u8>, json: &'a [u8]) -> Option<&'a [u8]> {
+pub(crate) fn mend<'a>(out: &mut Vec<u8>, json: &'a [u8]) -> Option<&'a [u8]> {
     let (mut rest, mut inexact) = (json, None);
     while let Some(start) = rest.iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9')) {
         out.extend_from_slice(&rest[..start]);

@@ -32,18 +32,5 @@ pub(crate) use flat::flattened;
 pub(crate) use form::form_schema;
 pub use generate::{close_like, double_option, input_schema, list_null, parameters_schema};
 pub(crate) use generate::{output_schema, unmarked};
+pub(crate) use mend::mend;
 pub use parse::Scratch;
-
-/// Decodes a value of the typed model. A lone surrogate in it reads as U+FFFD.
-pub(crate) fn decode<T: serde::de::DeserializeOwned>(json: mcpwire_core::Json<'_>) -> serde_json::Result<T> {
-    crate::decode::value(json).or_else(|_| {
-        let mut mended = Vec::new();
-        mend::mend(&mut mended, json.as_bytes());
-        let deepest = mcpwire_core::Scanner::default().max_depth(mcpwire_core::Scanner::DEEPEST);
-        let decoded = mcpwire_core::Json::parse_with(&mended, deepest)
-            .ok()
-            .and_then(|json| crate::decode::value(json).ok());
-        // serde_json stops at 128 levels, but has the better messages for a value of the wrong shape.
-        decoded.map_or_else(|| serde_json::from_slice(&mended), Ok)
-    })
-}

@@ -328,7 +328,7 @@ fn unsteady(key: &str) -> RpcError {
 }
 
 fn typed<T: DeserializeOwned>(json: Json<'_>) -> Result<T> {
-    Ok(crate::schema::decode(json)?)
+    Ok(crate::decode::value(json)?)
 }
 
 fn elicited<T>(answer: Json<'_>, read: impl FnOnce(Json<'_>) -> Result<T>) -> Result<Answer<T>> {

@@ -52,7 +52,7 @@ impl Completers {
 }
 
 pub(super) fn complete(setup: &Arc<Setup>, request: &Request) -> Result<Call, RpcError> {
-    let params: CompleteParams = crate::schema::decode(request.params().json().unwrap_or(Json::EMPTY_OBJECT))
+    let params: CompleteParams = crate::decode::value(request.params().json().unwrap_or(Json::EMPTY_OBJECT))
         .map_err(|error| RpcError::invalid_params(format!("Invalid completion request: {error}")))?;
     let (shelves, key) = match &params.reference {
         Reference::Prompt { name, .. } => (&[Shelf::Prompts][..], name),

@@ -262,7 +262,7 @@ fn spoken(time: Duration) -> String {
 fn reply(setup: &Setup, job: &Job, text: &str, produced: &Output<'_>, is_error: bool) -> Reply {
     let own = view(produced.result.unwrap_or_default());
     let [blocks, structured, own_meta] = own.pick(["content", "structuredContent", "_meta"]);
-    let mut meta: JsonObject = own_meta.and_then(|own| crate::schema::decode(own).ok()).unwrap_or_default();
+    let mut meta: JsonObject = own_meta.and_then(|own| crate::decode::value(own).ok()).unwrap_or_default();
     meta.insert(meta::JOB.into(), json!({"id": job.id, "status": job.status}));
     let size = text.len() + own.as_bytes().len();
     Reply::new(output::complete(setup, Revision::LATEST, size, Some(&meta), |result| {

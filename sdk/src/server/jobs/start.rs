@@ -15,7 +15,7 @@ use super::roster::Roster;
 use super::runner::Runner;
 use super::table::Table;
 use super::{JobMode, Stage, polled, tasks};
-use crate::schema;
+use crate::decode;
 use crate::server::ask::{Carried, Inputs};
 use crate::server::definition::Entry;
 use crate::server::{Context, Run, Setup, handler};
@@ -193,7 +193,7 @@ fn arguments(request: &Request) -> Json<'_> {
 
 /// It is the same however the arguments are ordered, spaced and escaped.
 fn digest(arguments: Json<'_>) -> String {
-    let sorted = schema::decode::<Value>(arguments).map(|mut value| {
+    let sorted = decode::value::<Value>(arguments).map(|mut value| {
         value.sort_all_objects();
         encode::model_to_vec(&value)
     });

@@ -13,7 +13,7 @@ use super::record::{Job, Output, Status, between, view};
 use super::table::Table;
 use crate::model::JsonObject;
 use crate::server::{Setup, output};
-use crate::{meta, schema};
+use crate::{decode, meta};
 
 /// Answers `tasks/get`, `tasks/update` or `tasks/cancel`.
 pub(in crate::server) fn serve_task(setup: &Arc<Setup>, request: &Request) -> Result<Call, RpcError> {
@@ -57,9 +57,8 @@ async fn detailed(table: Table<'_>, mut job: Job) -> Outcome {
         return Err(RpcError::invalid_params("The task has expired"));
     }
     let progress = job.progress.as_ref().map(|progress| (meta::PROGRESS.into(), json!(progress)));
-    let partial = produced
-        .partial
-        .and_then(|partial| Some((meta::PARTIAL.into(), schema::decode(view(partial)).ok()?)));
+    let partial =
+        produced.partial.and_then(|partial| Some((meta::PARTIAL.into(), decode::value(view(partial)).ok()?)));
     let meta: JsonObject = progress.into_iter().chain(partial).collect();
     Ok(Reply::new(output::complete(table.0, Revision::LATEST, stored.len(), Some(&meta), |result| {
         describe(result, &job);
