@@ -3,6 +3,7 @@
 //! | Tool | Arguments | Result |
 //! |---|---|---|
 //! | `echo`, `echo_async`, `echo_plain` | `text` | That text: at once, from a future, and from a plain function |
+//! | `save` | `path`, `text` | That text. Only mcpwire's server has it, for a gateway's rule on the path |
 //! | `count_words` | `text` | The number of its words, as in the README |
 //! | `block_plain`, `block_inline`, `block_async` | `text` | That text, after sleeping on its thread for [`BLOCKED`] |
 //! | `keep_rows`, `keep_vector`, `keep_trees` | [`Rows`], [`Vector`], [`Trees`] | The arguments, as `query` returns its own |
@@ -60,6 +61,21 @@ pub static CODE: LazyLock<String> = LazyLock::new(|| {
         };
     }
     code
+});
+
+/// A web server's log of 50 kB, with tabs, quotes and a little text past ASCII. Nothing has been tuned to it.
+pub static LOG: LazyLock<String> = LazyLock::new(|| {
+    let mut random = Random::default();
+    let mut log = String::new();
+    while log.len() < 47_000 {
+        let [a, b] = [(); 2].map(|()| random.pick(WORDS));
+        let [minute, second, host] = [60, 60, 255].map(|bound| random.below(bound));
+        let (status, micros) = (random.pick(&["200", "200", "304", "404"]), random.below(90_000));
+        log += &format!(
+            "09:{minute:02}:{second:02}\t192.0.2.{host}\t\"GET /{a}?q={b} HTTP/1.1\"\t{status}\t{micros} µs\n"
+        );
+    }
+    log
 });
 
 /// A hundred records, 9 kB as JSON.

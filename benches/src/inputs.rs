@@ -117,9 +117,10 @@ pub(crate) fn members(lists: [&str; 2]) -> String {
     lists.into_iter().filter(|list| !list.is_empty()).collect::<Vec<_>>().join(",")
 }
 
-/// The arguments of `echo`, for a text whose only control character is the line feed.
+/// The arguments of `echo`, for a text whose only control characters are line feeds and tabs.
 pub(crate) fn text(text: &str) -> String {
-    format!(r#"{{"text":"{}"}}"#, text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n"))
+    let escaped = text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n").replace('\t', r"\t");
+    format!(r#"{{"text":"{escaped}"}}"#)
 }
 
 fn array(key: &str, items: impl Iterator<Item = String>) -> String {

@@ -14,6 +14,7 @@ pub fn server() -> Server {
         .tool(echo_async)
         .tool(echo_plain)
         .tool(echo_reporting)
+        .tool(save)
         .tool(keep_rows)
         .tool(keep_vector)
         .tool(keep_trees)
@@ -67,6 +68,13 @@ fn echo_plain(text: String) -> String {
 #[tool]
 async fn echo_reporting(text: String, context: &Context) -> String {
     context.progress(1.0, Some(1.0));
+    text
+}
+
+/// Takes a file, and returns its text.
+#[tool(inline)]
+fn save(path: &str, text: String) -> String {
+    std::hint::black_box(path);
     text
 }
 

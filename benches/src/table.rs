@@ -79,12 +79,19 @@ impl Row {
         self.figures.iter().find(|(name, _)| name == column).map(|&(_, figure)| figure)
     }
 
-    /// The figure in a column as text. If there were enough runs, half the distance between their quartiles follows.
-    fn cell(&self, column: &str) -> Option<String> {
+    /// Drops the other columns.
+    pub fn keep_columns(&mut self, keeps: impl Fn(&str) -> bool) {
+        let mut kept = self.figures.iter().map(|(name, _)| keeps(name));
+        self.runs.retain(|_| kept.next().unwrap_or_default());
+        self.figures.retain(|(name, _)| keeps(name));
+    }
+
+    /// The figure in a column as text. From three runs on, half the distance between their quartiles follows.
+    pub(crate) fn cell(&self, column: &str) -> Option<String> {
         let runs = self.runs(column)?;
         let [low, median, high] = quartiles(runs.to_vec());
         let spread =
-            (runs.len() >= 5 && median > 0.0).then(|| format!(" ±{:.0}%", 50.0 * (high - low) / median));
+            (runs.len() >= 3 && median > 0.0).then(|| format!(" ±{:.0}%", 50.0 * (high - low) / median));
         Some(number(median) + &spread.unwrap_or_default())
     }
 
@@ -197,9 +204,10 @@ impl fmt::Display for Table {
     }
 }
 
+/// With fewer than five runs, the outer two are the extremes.
 fn quartiles(mut runs: Vec<f64>) -> [f64; 3] {
     runs.sort_by(f64::total_cmp);
-    let (last, outer) = (runs.len() - 1, runs.len() / 4);
+    let (last, outer) = (runs.len() - 1, (runs.len() - 1) / 4);
     [runs[outer], runs[last / 2].midpoint(runs[runs.len() / 2]), runs[last - outer]]
 }
 
@@ -231,6 +239,18 @@ pub(crate) fn number(figure: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_columns_that_are_kept_keep_their_own_runs() {
+        let mut table = Table::new("T", Better::Less);
+        for factor in [0.9, 1.0, 1.1] {
+            for (column, figure) in [(SUBJECT, 10.0), ("dropped", 20.0), ("peer", 30.0)] {
+                table.record("work", column, figure * factor);
+            }
+        }
+        table.rows[0].keep_columns(|name| name != "dropped");
+        assert!(table.to_string().ends_with("| work | 10.0 ±10% | 30.0 ±10% (3.00) |\n"), "{table}");
+    }
 
     #[test]
     fn shows_medians_with_their_spread_and_the_subjects_advantage() {

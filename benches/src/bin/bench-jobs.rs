@@ -26,7 +26,10 @@ struct Arguments {
     #[arg(long, value_delimiter = ',', default_values_t = [1_000, 100_000])]
     #[arg(value_parser = clap::value_parser!(u64).range(JOBS_EACH..))]
     stored: Vec<u64>,
-    /// How many starts are timed at each size. Ten times as many polls are
+    /// Runs of polls and of starts at each size, taken in turns
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u64).range(1..))]
+    rounds: u64,
+    /// How many starts are timed in a run. Ten times as many polls are
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u64).range(1..))]
     samples: u64,
     /// Where the stores keep their files. Default: the system's temporary folder
@@ -60,16 +63,12 @@ async fn main() -> Result<()> {
         for stored in &arguments.stored {
             eprintln!("{name}: filling to {stored} jobs");
             fill(&server, &mut owners, stored / JOBS_EACH).await?;
-            table.record(
-                name,
-                &format!("Poll, {stored} stored"),
-                time_polls(&owners, 10 * arguments.samples).await?,
-            );
-            table.record(
-                name,
-                &format!("Start, {stored} stored"),
-                time_starts(&mut owners, arguments.samples).await?,
-            );
+            for _ in 0..arguments.rounds {
+                let poll = time_polls(&owners, 10 * arguments.samples).await?;
+                table.record(name, &format!("Poll, {stored} stored"), poll);
+                let start = time_starts(&mut owners, arguments.samples).await?;
+                table.record(name, &format!("Start, {stored} stored"), start);
+            }
         }
     }
     println!("{}", if arguments.json { serde_json::to_string(&[table])? } else { table.to_string() });

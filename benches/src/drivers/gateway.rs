@@ -169,7 +169,7 @@ fn mcpwire_config(mut entry: Value, features: Features) -> Value {
         let mut allow =
             json!([{"tools": "up__*", "withScope": "tools"}, {"tools": "*", "withScope": "admin"}]);
         if features.personal {
-            allow[0]["where"] = json!({"text": {"under": "/srv/docs"}});
+            allow[0]["where"] = json!({"path": {"under": "/srv/docs"}});
         }
         gateway["policy"] = json!({"deny": ["*image*"], "ask": ["up__keep_*"], "allow": allow});
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::{
-    fixtures::{self, IMAGE, IMAGE_TYPE, PROGRESS_EVENTS, PROGRESS_TEXT, ROWS, SMALL_TEXT},
+    fixtures::{self, IMAGE, IMAGE_TYPE, LOG, PROGRESS_EVENTS, PROGRESS_TEXT, ROWS, SMALL_TEXT},
     inputs::{self, Input, Shape, Spelling, members},
 };
 
@@ -58,6 +58,7 @@ impl Workload {
     /// Each of the [`inputs`], then the other features of a server. A line here adds a row to the tables.
     pub fn built_in() -> Vec<Self> {
         let small = |name, tool| Self::call(name, tool, inputs::text(SMALL_TEXT), saying(SMALL_TEXT));
+        let large = |name, tool| Self::call(name, tool, inputs::text(&LOG), saying(&LOG));
         let bare = |name, tool, expected| Self::call(name, tool, "{}".into(), expected);
         let image = json!({"mimeType": IMAGE_TYPE, "data": base64_simd::STANDARD.encode_to_string(&*IMAGE)});
         let (uri, note) = ("notes://note/frame", fixtures::note("frame"));
@@ -67,6 +68,10 @@ impl Workload {
             small("async", "echo_async"),
             small("plain", "echo_plain"),
             Self::call("readme", "count_words", inputs::text(SMALL_TEXT), saying("2")),
+            Self::large(),
+            Self { era: Era::Legacy, ..large("large-legacy", "echo") },
+            large("large-async", "echo_async"),
+            large("large-plain", "echo_plain"),
             Self::list().expecting(500),
             bare("structured", "query", json!({"structuredContent": *ROWS})),
             bare("image", "image", json!({"content": [image]})),
@@ -101,15 +106,21 @@ impl Workload {
         Self::call("small", "echo", inputs::text(SMALL_TEXT), saying(SMALL_TEXT))
     }
 
+    /// The call of `echo` with a log file.
+    pub fn large() -> Self {
+        Self::call("large", "echo", inputs::text(&LOG), saying(&LOG))
+    }
+
     /// The call of one of the tools that block.
     pub fn blocking(tool: &'static str) -> Self {
         Self { subject: Some(tool), ..Self::small() }
     }
 
-    /// A small call whose argument is the path of a file under `/srv/docs`.
-    pub fn path() -> Self {
-        let path = "/srv/docs/guides/2026/getting-started.md";
-        Self::call("path", "echo", inputs::text(path), saying(path))
+    /// The same `echo` as a call that also gives the path of a file under `/srv/docs`.
+    pub fn saving(&self) -> Self {
+        let arguments =
+            format!(r#"{{"path":"/srv/docs/guides/2026/getting-started.md",{}"#, &self.arguments[1..]);
+        Self { subject: Some("save"), arguments, ..self.clone() }
     }
 
     /// A call that never ends.

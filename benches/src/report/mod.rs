@@ -1,9 +1,10 @@
 //! Writes measured figures into the performance page, between its markers.
 //!
-//! The figures are kept as JSON beside the charts, so that the ranking covers the suites of earlier runs too.
+//! The figures are kept as JSON beside the charts, so that the summary and the ranking cover the suites of earlier runs too.
 
 mod chart;
 mod ranking;
+mod summary;
 
 use std::{collections::BTreeMap, fs, io::ErrorKind, path::Path};
 
@@ -16,7 +17,7 @@ pub use ranking::ranking;
 /// What one suite measured.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Section {
-    /// The machine, the versions and the method, as Markdown.
+    /// The machine, the versions and the method, as a Markdown list with an item a line.
     pub setting: String,
     /// The label of the row of the first table to draw, up to its comma.
     pub charted: Option<String>,
@@ -24,7 +25,7 @@ pub struct Section {
     pub tables: Vec<Table>,
 }
 
-/// Replaces the section of `suite` in `page`, with its chart, the ranking and the settings. Figures and charts
+/// Replaces the section of `suite` in `page`, with its chart, the summary, the ranking and the settings. Figures and charts
 /// go into the folder that is named as the page is.
 pub fn publish(page: &Path, suite: &str, section: Section) -> Result<()> {
     let folder = page.with_extension("");
@@ -53,21 +54,27 @@ pub fn publish(page: &Path, suite: &str, section: Section) -> Result<()> {
 
     let mut text = fs::read_to_string(page).with_context(|| format!("cannot read {}", page.display()))?;
     fill(&mut text, suite, &blocks.join("\n"))?;
+    fill(&mut text, "summary", &summary::summary(&sections))?;
     fill(&mut text, "ranking", &ranking(sections.values().flat_map(|section| &section.tables)))?;
     fill(&mut text, "setting", &settings(&sections))?;
     fs::write(figures, serde_json::to_string(&sections)? + "\n")?;
     Ok(fs::write(page, text)?)
 }
 
-/// Each setting once, and which suites ran in it if there are several.
+/// Each item of the settings once, with the suites that it holds for unless that is all of them.
 fn settings(sections: &BTreeMap<String, Section>) -> String {
-    let mut suites = BTreeMap::<&str, Vec<&str>>::new();
-    sections.iter().for_each(|(suite, section)| suites.entry(&section.setting).or_default().push(suite));
-    let describe = |(setting, names): (&&str, &Vec<&str>)| match suites.len() {
-        1 => (*setting).to_owned(),
-        _ => format!("For `{}`:\n\n{setting}", names.join("`, `")),
+    let mut items = BTreeMap::<(usize, &str), Vec<&str>>::new();
+    for (suite, section) in sections {
+        section.setting.lines().enumerate().for_each(|item| items.entry(item).or_default().push(suite));
+    }
+    let describe = |((_, item), suites): ((usize, &str), Vec<&str>)| {
+        if suites.len() == sections.len() {
+            format!("{item}\n")
+        } else {
+            format!("{item} For `{}`.\n", suites.join("`, `"))
+        }
     };
-    suites.iter().map(describe).collect::<Vec<_>>().join("\n")
+    items.into_iter().map(describe).collect()
 }
 
 fn fill(page: &mut String, name: &str, content: &str) -> Result<()> {
@@ -99,7 +106,7 @@ mod tests {
     fn a_suite_replaces_its_own_section_and_the_ranking_keeps_the_others() {
         let folder = tempfile::tempdir().unwrap();
         let page = folder.path().join("page.md");
-        let markers = ["ranking", "a", "b", "setting"]
+        let markers = ["summary", "ranking", "a", "b", "setting"]
             .map(|name| format!("Prose\n<!-- begin {name} -->\n<!-- end {name} -->\n"));
         fs::write(&page, markers.concat()).unwrap();
         for (suite, setting, peer) in [("a", "old", 11.0), ("b", "one", 25.0), ("a", "two", 50.0)] {
@@ -108,12 +115,11 @@ mod tests {
         assert!(publish(&page, "c", section("three", 1.0)).is_err());
 
         let text = fs::read_to_string(&page).unwrap();
-        for kept in
-            ["25.0 (4.00)", "50.0 (2.00)", "4.00, peer", "2.00, peer", "For `b`:\n\none", "(page/a.svg)"]
+        for kept in ["25.0 (4.00)", "50.0 (2.00)", "4.00, peer", "2.00, peer", "one For `b`.", "(page/a.svg)"]
         {
             assert!(text.contains(kept), "{kept} is not in {text}");
         }
-        assert!(!text.contains("11.0") && text.matches("Prose").count() == 4, "{text}");
+        assert!(!text.contains("11.0") && text.matches("Prose").count() == 5, "{text}");
         assert!(folder.path().join("page/a.svg").is_file());
     }
 }

@@ -5,10 +5,7 @@ use crate::table::{Row, Table, Target, number};
 
 /// The rows of the ranked tables as Markdown. Those that miss their targets, or that a peer wins, are in view.
 pub fn ranking<'a>(tables: impl IntoIterator<Item = &'a Table>) -> String {
-    let mut standings: Vec<_> = tables
-        .into_iter()
-        .flat_map(|table| table.rows.iter().filter_map(move |row| Standing::of(table, row)))
-        .collect();
+    let mut standings: Vec<_> = Standing::all(tables).collect();
     standings.sort_by(|a, b| a.margin().total_cmp(&b.margin()));
     let count = |counts: fn(&Standing) -> bool| standings.iter().filter(|each| counts(each)).count();
     let mut text = format!(
@@ -29,17 +26,22 @@ pub fn ranking<'a>(tables: impl IntoIterator<Item = &'a Table>) -> String {
     text
 }
 
-struct Standing<'a> {
+/// How one row of a ranked table did.
+pub(super) struct Standing<'a> {
     table: &'a str,
     work: &'a str,
     /// The ratio to the best peer, and its name.
     peer: Option<(f64, &'a str)>,
     floor: Option<f64>,
-    target: Option<Target>,
+    pub(super) target: Option<Target>,
 }
 
 impl<'a> Standing<'a> {
-    fn of(table: &'a Table, row: &'a Row) -> Option<Self> {
+    pub(super) fn all(tables: impl IntoIterator<Item = &'a Table>) -> impl Iterator<Item = Self> {
+        tables.into_iter().flat_map(|table| table.rows.iter().filter_map(move |row| Self::of(table, row)))
+    }
+
+    pub(super) fn of(table: &'a Table, row: &'a Row) -> Option<Self> {
         let peers = row.figures.iter().filter(|(name, _)| table.is_peer(name));
         let ratios = peers.filter_map(|(name, _)| Some((table.ratio(row, name)?, name.as_str())));
         let peer = ratios.min_by(|a, b| a.0.total_cmp(&b.0));
@@ -56,8 +58,15 @@ impl<'a> Standing<'a> {
         share(self.peer.map(|peer| peer.0), peer).max(share(self.floor, floor))
     }
 
-    fn misses(&self) -> bool {
+    pub(super) fn misses(&self) -> bool {
         self.target.is_some() && self.margin() < 1.0
+    }
+
+    /// The cells of the ratios to the best peer and to the floor.
+    pub(super) fn ratios(&self) -> String {
+        let wins = if self.is_beaten() { " **wins**" } else { "" };
+        let peer = self.peer.map(|(ratio, name)| format!("{}, {name}{wins}", number(ratio)));
+        format!("{} | {}", peer.unwrap_or_default(), self.floor.map(number).unwrap_or_default())
     }
 
     fn is_beaten(&self) -> bool {
@@ -67,15 +76,12 @@ impl<'a> Standing<'a> {
 
 fn markdown(standings: &[&Standing]) -> String {
     let line = |standing: &&Standing| {
-        let Standing { table, work, peer, floor, target } = standing;
-        let wins = if standing.is_beaten() { " **wins**" } else { "" };
-        let peer = peer.map(|(ratio, name)| format!("{}, {name}{wins}", number(ratio))).unwrap_or_default();
+        let Standing { table, work, target, .. } = standing;
         let wanted = target.iter().flat_map(|target| [("peer", target.peer), ("floor", target.floor)]);
         let wanted: Vec<_> =
             wanted.filter_map(|(whom, ratio)| Some(format!("{} × {whom}", ratio?))).collect();
         let met = target.map_or("", |_| if standing.misses() { "no" } else { "yes" });
-        let floor = floor.map(number).unwrap_or_default();
-        format!("| {table} | {work} | {peer} | {floor} | {} | {met} |\n", wanted.join(" or "))
+        format!("| {table} | {work} | {} | {} | {met} |\n", standing.ratios(), wanted.join(" or "))
     };
     let lines: String = standings.iter().map(line).collect();
     format!(

@@ -1,7 +1,7 @@
 //! What the peers' servers share. Each runs on a single-threaded runtime while it is pinned to one core,
 //! and installs no logger.
 
-use std::{error::Error, net::SocketAddr};
+use std::{error::Error, io, net::SocketAddr};
 
 use hyper::{
     Request, Response,
@@ -10,13 +10,23 @@ use hyper::{
     service::Service,
 };
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
+use mcpwire_benches::command_line::ServerArgs;
+use tokio::{
+    net::TcpListener,
+    runtime::{Builder, Runtime},
+};
 
 /// The arguments of `echo`.
 #[derive(Debug, schemars::JsonSchema, serde::Deserialize)]
 pub struct Echo {
     /// The text to return.
     pub text: String,
+}
+
+/// One thread, or with `--blocking` a worker for each core.
+pub fn runtime(args: &ServerArgs) -> io::Result<Runtime> {
+    let mut builder = if args.blocking { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    builder.enable_all().build()
 }
 
 /// Serves HTTP/1.1 straight on hyper, with `TCP_NODELAY`.

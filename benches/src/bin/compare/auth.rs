@@ -39,7 +39,7 @@ pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
     ];
     let mut table =
         Table::new(format!("Calls a second over HTTP/1.1, {} connections", args.in_flight), Better::More);
-    for workload in run.workloads(|workload| workload.name == "small") {
+    for workload in run.workloads(|workload| ["small", "large"].contains(&&*workload.name)) {
         run.heat(
             &mut table,
             workload,

@@ -9,8 +9,9 @@ use mcpwire_benches::{
 use crate::{Args, Contender, Run};
 
 /// A client spells its requests its own way, so the inputs that differ only in that are left out.
-const WORKLOADS: [&str; 10] = [
+const WORKLOADS: [&str; 11] = [
     "small",
+    "large",
     "rows",
     "code",
     "cjk",

@@ -8,8 +8,8 @@ use mcpwire_benches::{
 
 use crate::{Args, Contender, Run};
 
-const WORKLOADS: [&str; 8] =
-    ["small", "code", "cjk", "floats", "nested", "list", "everything-list", "filesystem-tree"];
+const WORKLOADS: [&str; 9] =
+    ["small", "large", "code", "cjk", "floats", "nested", "list", "everything-list", "filesystem-tree"];
 
 pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
     let Args { cores, length, in_flight, ref executables, .. } = run.args;

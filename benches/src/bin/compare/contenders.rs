@@ -15,6 +15,7 @@ pub(crate) enum Contender {
     /// What only moves the bytes
     Floor,
     Rmcp,
+    Flymcprust,
     TowerMcp,
     Litemcp,
     McpProxy,
@@ -26,6 +27,7 @@ impl Contender {
             Self::Mcpwire => SUBJECT,
             Self::Floor => "floor",
             Self::Rmcp => "rmcp",
+            Self::Flymcprust => "flymcprust",
             Self::TowerMcp => "tower-mcp",
             Self::Litemcp => "litemcp",
             Self::McpProxy => "mcp-proxy",

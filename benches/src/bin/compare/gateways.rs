@@ -11,8 +11,9 @@ use mcpwire_benches::{
 
 use crate::{Args, Contender, Run, row};
 
-const WORKLOADS: [&str; 11] = [
+const WORKLOADS: [&str; 12] = [
     "small",
+    "large",
     "code",
     "cjk",
     "escaped",
@@ -33,7 +34,8 @@ const SMALL: Target = Target { peer: None, floor: Some(0.91) };
 const OTHER: Target = Target { peer: None, floor: Some(0.77) };
 
 pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
-    Ok(vec![by_workload(run)?, by_feature(run)?, personal(run)?, latency(run)?])
+    let (small, large) = (by_feature(run, "small")?, by_feature(run, "large")?);
+    Ok(vec![by_workload(run)?, small, large, personal(run)?, latency(run)?])
 }
 
 fn by_workload(run: &Run) -> Result<Table> {
@@ -46,19 +48,22 @@ fn by_workload(run: &Run) -> Result<Table> {
     Ok(table.aiming(|name| if name == "small" { SMALL } else { OTHER }))
 }
 
-fn by_feature(run: &Run) -> Result<Table> {
-    let title = "The same for a small call with features switched on. Beside the audit log, nginx writes its access log";
-    let mut table = Table::new(title, Better::Less).with_floor("nginx").ranked_as("Gateway");
+/// `size` is the workload `small` or `large`.
+fn by_feature(run: &Run, size: &str) -> Result<Table> {
+    let title = format!("The gateway's CPU µs for a `{size}` call, with one feature switched on");
+    let mut table =
+        Table::new(title, Better::Less).with_floor("nginx").ranked_as(&format!("Gateway, `{size}`"));
+    let legacy = &*format!("{size}-legacy");
     let (command, plain) = (run.args.executables.command()?, Features::default());
     let legacy_upstream = Features { legacy_upstream: true, ..plain };
     for (label, name, features) in [
-        ("a key with a policy and metrics", "small", Features { guarded: true, ..plain }),
-        ("the audit log", "small", Features { audited: true, ..plain }),
-        ("a legacy caller", "small-legacy", plain),
-        ("a legacy upstream", "small", legacy_upstream),
-        ("legacy on both sides", "small-legacy", legacy_upstream),
-        ("50 upstreams with 2000 tools", "small", Features { others: 49, ..plain }),
-        ("a child as the upstream", "small", Features { child: true, ..plain }),
+        ("a key with a policy and metrics", size, Features { guarded: true, ..plain }),
+        ("the audit log", size, Features { audited: true, ..plain }),
+        ("a legacy caller", legacy, plain),
+        ("a legacy upstream", size, legacy_upstream),
+        ("legacy on both sides", legacy, legacy_upstream),
+        ("50 upstreams with 2000 tools", size, Features { others: 49, ..plain }),
+        ("a child as the upstream", size, Features { child: true, ..plain }),
     ] {
         let entrants = [
             (SUBJECT, Relay::Mcpwire(command.clone(), features)),
@@ -77,15 +82,18 @@ fn by_feature(run: &Run) -> Result<Table> {
 
 /// The target is at most 1.1 of the call without them.
 fn personal(run: &Run) -> Result<Table> {
-    let title = "The same with a `where` rule and the caller's own secret, beside a call with a key and a policy only";
-    let mut table = Table::new(title, Better::Less).with_floor("without them");
+    let title = "The gateway's CPU µs with a `where` rule and the caller's own secret, beside a key and a policy alone";
+    let mut table =
+        Table::new(title, Better::Less).with_floor("without them").ranked_as("Gateway, `where` and a secret");
     let (command, guarded) =
         (run.args.executables.command()?, Features { guarded: true, ..Features::default() });
     let entrants = [
         (SUBJECT, Relay::Mcpwire(command.clone(), Features { personal: true, ..guarded })),
         ("without them", Relay::Mcpwire(command, guarded)),
     ];
-    for workload in run.workloads(|workload| workload.name == "small").map(|_| Workload::path()) {
+    for workload in
+        run.workloads(|workload| ["small", "large"].contains(&&*workload.name)).map(Workload::saving)
+    {
         run.heat(&mut table, &workload, &entrants, |relay| cpu_micros(run, relay, &workload))?;
     }
     Ok(table.aiming(|_| SMALL))
@@ -137,8 +145,8 @@ pub(crate) fn start(run: &Run, relay: &Relay, workload: &Workload) -> Result<Gat
     let mut upstream =
         run.args.executables.bench_server()?.with(["--only-tools"]).with(&workload.server_arguments);
     if let Relay::Mcpwire(_, Features { others: 1.., .. }) = relay {
-        // With its own ten, the upstream lists 40 tools under each of its 50 names.
-        upstream = upstream.with(["--tools", "30"]);
+        // With its own eleven, the upstream lists 40 tools under each of its 50 names.
+        upstream = upstream.with(["--tools", "29"]);
     }
     Gateway::start(relay, &upstream, workload, run.args.cores, 2 * run.args.length)
 }

@@ -21,11 +21,11 @@ pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
             Better::Unrelated,
         );
         for (kind, tool) in HANDLERS.repeat(run.args.rounds.get()) {
-            for contender in run.contenders(&[Contender::Mcpwire, Contender::Rmcp]) {
+            for contender in run.contenders(&[Contender::Mcpwire, Contender::Rmcp, Contender::Flymcprust]) {
                 let program = match contender {
                     Contender::Mcpwire => executables.bench_server()?,
                     _ if tool == "block_inline" => continue,
-                    _ => executables.peer("release/rmcp-server")?,
+                    _ => executables.peer(&format!("release/{}-server", contender.name()))?,
                 };
                 let program = program.with(["--blocking"]).on_both(cores);
                 let measure = if is_http { call_over_http } else { ping_on_stdio };

@@ -144,7 +144,8 @@ fn main() -> Result<()> {
         tables.iter().for_each(|table| println!("{table}"));
         measured.extend(tables.iter().cloned());
         // At once, so that a later suite's failure loses nothing.
-        if let Some(setting) = setting.clone() {
+        if let Some(setting) = &setting {
+            let setting = setting.clone() + &setting::runs(args, suite);
             let charted = suite.charted().map(str::to_owned);
             report::publish(&args.page, &name, Section { setting, charted, tables })?;
         }

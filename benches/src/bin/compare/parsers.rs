@@ -35,11 +35,11 @@ pub(crate) fn tables(run: &Run) -> Result<Vec<Table>> {
             ("held-out", "Nanoseconds for others, on which mcpwire is not tuned", "Parsing, held out"),
         ] {
             let [all, more] = time(run, RELEASE, [format!("--sets={set}").into()])?;
-            tables.push(with_targets(against_libraries(&all, SUBJECT, title).ranked_as(ranked_as)));
+            tables.push(with_targets(against_libraries(&all, SUBJECT, title).ranked_as(ranked_as)).folded());
             ratios.rows.extend(more.rows);
         }
     }
-    tables.push(ratios);
+    tables.push(ratios.folded());
     Ok(tables)
 }
 
@@ -114,6 +114,6 @@ fn against_libraries(all: &Table, ours: &str, title: &str) -> Table {
 
 fn keeping(all: &Table, title: &str, keeps: impl Fn(&str) -> bool) -> Table {
     let mut table = Table { title: title.to_owned(), ..all.clone() };
-    table.rows.iter_mut().for_each(|row| row.figures.retain(|(name, _)| keeps(name)));
+    table.rows.iter_mut().for_each(|row| row.keep_columns(&keeps));
     table
 }

@@ -10,7 +10,7 @@ use mcpwire_benches::{
 
 use crate::{
     Args,
-    Contender::{self, Floor, Litemcp, Mcpwire, Rmcp, TowerMcp},
+    Contender::{self, Floor, Flymcprust, Litemcp, Mcpwire, Rmcp, TowerMcp},
     Run,
 };
 
@@ -66,20 +66,27 @@ pub(crate) fn http(run: &Run) -> Result<Vec<Table>> {
             Ok(load(entrant, workload)?.cpu_micros)
         })?;
     }
-    let mut plain =
-        Table::new("Calls a second to a plain `fn`, beside the same function marked `inline`", Better::More)
-            .with_floor("inline")
-            .ranked_as("HTTP, to `inline`");
-    let inline = Workload::small();
-    for workload in run.workloads(|workload| workload.name == "plain") {
+    // mcpwire on some work, beside itself on the usual form of that work.
+    let beside = |title: &str, column, names: [&str; 2]| {
+        let mut table = Table::new(title, Better::More).with_floor(column);
         let server = (run.args.executables.bench_server()?, Answer::Result);
-        let spellings = [(Mcpwire.name(), workload), ("inline", &inline)];
-        run.heat(&mut plain, workload, &spellings, |spelling| Ok(load(&server, spelling)?.rate))?;
-    }
+        for (name, usual) in names.into_iter().zip([Workload::small(), Workload::large()]) {
+            for workload in run.workloads(|workload| workload.name == name) {
+                let forms = [(Mcpwire.name(), workload), (column, &usual)];
+                run.heat(&mut table, workload, &forms, |form| Ok(load(&server, form)?.rate))?;
+            }
+        }
+        anyhow::Ok(table)
+    };
+    let title = "Calls a second to a plain `fn`, beside the same function marked `inline`";
+    let plain = beside(title, "inline", ["plain", "large-plain"])?.ranked_as("HTTP, to `inline`");
+    let title = "Calls a second in a 2025-11-25 session, beside the same calls in 2026-07-28";
+    let legacy = beside(title, "2026-07-28", ["small-legacy", "large-legacy"])?;
     Ok(vec![
         table.aiming(|_| Target::FEATURE),
         cpu.aiming(|_| Target::lead(1.92)),
         plain.aiming(|_| Target { peer: None, floor: Some(0.9) }),
+        legacy,
     ])
 }
 
@@ -98,13 +105,18 @@ fn entrants(run: &Run, workload: &Workload, is_http: bool) -> Result<Vec<(&'stat
             Mcpwire => executables.server(workload).map(|program| (program, Answer::Result)),
             Floor => floor(run, workload, is_http),
             Rmcp => peer("release/rmcp-server"),
+            // Over HTTP it has room for 32 progress events, and drops the rest.
+            Flymcprust if !is_http || workload.name != "progress" => peer("release/flymcprust-server"),
             TowerMcp if is_echo => peer("release/tower-mcp-server"),
             Litemcp if is_echo && is_http => peer("release/litemcp-server"),
             _ => return None,
         };
         Some(entrant.map(|entrant| (contender.name(), entrant)))
     };
-    run.contenders(&[Mcpwire, Floor, Rmcp, TowerMcp, Litemcp]).into_iter().filter_map(entrant).collect()
+    run.contenders(&[Mcpwire, Floor, Rmcp, Flymcprust, TowerMcp, Litemcp])
+        .into_iter()
+        .filter_map(entrant)
+        .collect()
 }
 
 /// Sends the request back if that is as long as the reply, and otherwise replays mcpwire's reply.

@@ -7,12 +7,21 @@ use mcpwire::wire::Backend;
 use mcpwire_benches::drivers::reference::SERVERS;
 use serde_json::Value;
 
-use crate::{Args, contenders::in_repository};
+use crate::{Args, Suite, contenders::in_repository};
 
-const CRATES: [&str; 8] =
-    ["rmcp", "tower-mcp", "litemcp", "jiter", "jsonrpsee-types", "serde_json", "simd-json", "sonic-rs"];
+const CRATES: [&str; 9] = [
+    "rmcp",
+    "flymcprust",
+    "tower-mcp",
+    "litemcp",
+    "jiter",
+    "jsonrpsee-types",
+    "serde_json",
+    "simd-json",
+    "sonic-rs",
+];
 
-/// A Markdown list.
+/// A Markdown list, with an item a line.
 pub(crate) fn describe(args: &Args) -> Result<String> {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
     let field = |name| {
@@ -48,15 +57,25 @@ pub(crate) fn describe(args: &Args) -> Result<String> {
 
     let (backends, peers, tools) = (backends.join(", "), peers.join(", "), tools.join(", "));
     let rustc = printed("rustc", "-V")?;
-    let (rounds, length) = (args.rounds, args.length);
     Ok(format!(
         "- **Machine:** {cores} cores of {model} (family {family}), Linux {kernel}. Scanner back ends: {backends}.\n\
          - **Compiler:** {}.\n\
          - **Peers:** {peers}.\n\
-         - **Tools:** {tools}.\n\
-         - **Runs:** a whole process's figure is the median of {rounds}, each at least {length:?} long, or half that for the command. After ± stands half the distance between the quartiles, and a ratio is the median of the rounds' ratios. A parser's is the best of 7.\n",
+         - **Tools:** {tools}.\n",
         rustc.trim()
     ))
+}
+
+/// One more item of that list.
+pub(crate) fn runs(args: &Args, suite: Suite) -> String {
+    let Args { rounds, length, .. } = *args;
+    let runs = match suite {
+        Suite::Parsers | Suite::ParsersNative => "the best of 7".to_owned(),
+        Suite::Isolation | Suite::Scaling | Suite::Jobs => format!("the median of {rounds}"),
+        Suite::Command => format!("the median of {rounds}, each at least {:?} long", length / 2),
+        _ => format!("the median of {rounds}, each at least {length:?} long"),
+    };
+    format!("- **Runs:** {runs}.\n")
 }
 
 fn installed(program: &str) -> Result<String> {

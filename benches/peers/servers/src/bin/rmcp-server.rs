@@ -27,13 +27,11 @@ use rmcp::{
     },
 };
 use serde_json::Value;
-use servers::{Echo, serve_http};
-use tokio::runtime::Builder;
+use servers::{Echo, runtime, serve_http};
 
 fn main() -> anyhow::Result<()> {
     let args = ServerArgs::parse();
-    let mut runtime = if args.blocking { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    runtime.enable_all().build()?.block_on(serve(args))
+    runtime(&args)?.block_on(serve(args))
 }
 
 async fn serve(args: ServerArgs) -> anyhow::Result<()> {
