@@ -1,5 +1,6 @@
 //! A server's list under the gateway's names and policy.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -65,32 +66,46 @@ impl Offers {
     pub(super) fn of_tools(setup: &Setup, member: &Member, naming: Naming, tools: Arc<List>) -> Self {
         let (mut subjects, mut names, mut has_jobs) = (Vec::new(), Vec::new(), false);
         tools.for_each(|tool| {
-            if let Some(own) = tool.get("name").and_then(Json::text).map(|name| name.decode().into_owned()) {
-                subjects.push(subject(member, tool, &own));
-                names.push(own);
-            }
+            let own = tool.get("name").and_then(Json::text).map(|name| name.decode().into_owned());
+            subjects.push(own.as_deref().map(|own| subject(member, tool, own)));
+            names.extend(own);
             has_jobs |= is_per_caller(tool);
         });
         for tool in member.config.overrides.keys().filter(|tool| !names.contains(tool)) {
             setup.report(format!("server {:?}: the override of {tool:?} matches no tool", member.name()));
         }
-        let gate = member.policy.gate(&subjects);
+        let gate = member.policy.gate(subjects.iter().flatten());
         let page = |uri: &String| Arc::new(Offer::unlisted(naming.uri(member, uri), uri, gate.page(uri)));
         let pages = naming.pages.iter().map(page).collect();
         let offers = Self { list: tools.clone(), tools, naming, gate, entries: Vec::new(), pages };
-        offers.filled(setup, member, Kind::Tools, has_jobs)
+        let mut subjects = subjects.into_iter();
+        offers.filled(setup, member, Kind::Tools, |offers, tool| {
+            let subject = subjects.next().flatten().ok_or_else(|| keyless(Kind::Tools))?;
+            offers.tool(member, tool, &subject, has_jobs)
+        })
     }
 
     /// The prompts, resources or templates of the server that has these tools.
     pub(super) fn beside(&self, setup: &Setup, member: &Member, kind: Kind, list: Arc<List>) -> Self {
         let (tools, naming, gate) = (self.tools.clone(), self.naming.clone(), self.gate.clone());
-        Self { list, tools, naming, gate, entries: Vec::new(), pages: Vec::new() }
-            .filled(setup, member, kind, false)
+        Self { list, tools, naming, gate, entries: Vec::new(), pages: Vec::new() }.filled(
+            setup,
+            member,
+            kind,
+            |offers, entry| offers.other(member, kind, entry),
+        )
     }
 
-    fn filled(self, setup: &Setup, member: &Member, kind: Kind, has_jobs: bool) -> Self {
+    /// `offer` is given each element of the list, in order.
+    fn filled(
+        self,
+        setup: &Setup,
+        member: &Member,
+        kind: Kind,
+        mut offer: impl FnMut(&Self, Json<'_>) -> Result<Offer, String>,
+    ) -> Self {
         let mut entries = Vec::new();
-        self.list.for_each(|entry| match self.offer(member, kind, entry, has_jobs) {
+        self.list.for_each(|entry| match offer(&self, entry) {
             Ok(offer) => entries.push(Arc::new(offer)),
             Err(why) => {
                 setup.report(format!("server {:?}: a {} is left out: {why}", member.name(), kind.noun()))
@@ -99,21 +114,16 @@ impl Offers {
         Self { entries, ..self }
     }
 
-    fn offer(&self, member: &Member, kind: Kind, entry: Json<'_>, has_jobs: bool) -> Result<Offer, String> {
-        let mut keys = entry.members().filter(|one| one.key == kind.key()).map(|one| one.value);
-        let key = keys.next().filter(|key| key.kind() == JsonKind::String && keys.next().is_none());
-        let key = key.ok_or_else(|| format!("it does not have exactly one string {:?}", kind.key()))?;
-        let (own, naming, gate) =
-            (key.text().map(|text| text.decode()).unwrap_or_default(), &self.naming, &self.gate);
+    /// A prompt, resource or template.
+    fn other(&self, member: &Member, kind: Kind, entry: Json<'_>) -> Result<Offer, String> {
+        let ((key, own), naming, gate) = (key_of(kind, entry)?, &self.naming, &self.gate);
         let (public, access) = match kind {
-            Kind::Tools => return self.tool(member, entry, (key, &own), has_jobs),
+            Kind::Tools => unreachable!("the other lists stand beside the tools"),
             Kind::Prompts => {
                 let arguments = entry.get("arguments").unwrap_or(Json::EMPTY_OBJECT);
-                let prompt = Subject::new(&member.config.prefix, [&*own], false);
-                (
-                    naming.name(member, &own),
-                    gate.prompt(&prompt.declaring(Some(DeclaredKeys::of_prompt(arguments)))),
-                )
+                let declared = member.policy.tests_arguments().then(|| DeclaredKeys::of_prompt(arguments));
+                let prompt = Subject::new(&member.config.prefix, [&*own], false).declaring(declared);
+                (naming.name(member, &own), gate.prompt(&prompt))
             }
             Kind::Resources if naming.pages.contains(&*own) => (naming.uri(member, &own), gate.page(&own)),
             Kind::Resources => (own.to_string(), gate.resource(&own)),
@@ -127,13 +137,15 @@ impl Offers {
         })
     }
 
-    fn tool<'a>(
+    fn tool(
         &self,
         member: &Member,
-        entry: Json<'a>,
-        (key, own): (Json<'a>, &str),
+        entry: Json<'_>,
+        subject: &Subject,
         has_jobs: bool,
     ) -> Result<Offer, String> {
+        let (key, own) = key_of(Kind::Tools, entry)?;
+        let own = &*own;
         // One tool without a schema makes many clients drop the whole list.
         let faulty = |why: &dyn std::fmt::Display| format!("{}: {why}", RpcError::quote(&redact(own)));
         let schema = entry.get("inputSchema").filter(|schema| schema.is_object());
@@ -158,7 +170,7 @@ impl Offers {
             is_for_apps: !self.naming.pages.is_empty() && is_visible_to(entry, "app"),
             is_hidden_from_models: !is_visible_to(entry, "model"),
             schema: member.policy.validates().then(OnceLock::new),
-            ..Offer::unlisted(public, own, member.policy.tool(&subject(member, entry, own)))
+            ..Offer::unlisted(public, own, member.policy.tool(subject))
         })
     }
 }
@@ -231,6 +243,17 @@ impl Offer {
     fn input_schema(&self) -> Option<Json<'_>> {
         Json::parse(&self.listing).ok()?.get("inputSchema")
     }
+}
+
+/// The name or URI of an element of a list, as it is written and decoded.
+fn key_of(kind: Kind, entry: Json<'_>) -> Result<(Json<'_>, Cow<'_, str>), String> {
+    let mut keys = entry.members().filter(|one| one.key == kind.key()).map(|one| one.value);
+    let key = keys.next().filter(|_| keys.next().is_none());
+    key.and_then(|key| Some((key, key.text()?.decode()))).ok_or_else(|| keyless(kind))
+}
+
+fn keyless(kind: Kind) -> String {
+    format!("it does not have exactly one string {:?}", kind.key())
 }
 
 /// A tool as rules see it: under its old name and its new one, and with the annotations of its override.
