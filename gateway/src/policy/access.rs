@@ -116,10 +116,7 @@ impl Access {
                 true => clause.describe(),
                 false => format!("{effect}{}", clause.describe()),
             };
-            let applies = |clause: &&Clause| {
-                clause.include(case, restricts) && (restricts || clause.undeclared().is_none())
-            };
-            clauses.iter().filter(applies).map(describe).collect()
+            clauses.iter().filter(|clause| clause.may_apply(case, restricts)).map(describe).collect()
         };
         if self.verdict(principal) != Verdict::Deny {
             let lists = layers.iter().flat_map(|terms| {
@@ -136,7 +133,7 @@ impl Access {
         let denying = layers.iter().flat_map(|terms| &terms.deny).find(|clause| clause.apply(case, true));
         let mut allowing =
             layers.iter().filter(|terms| terms.verdict(case) == Verdict::Deny).flat_map(|terms| &terms.named);
-        let void = || allowing.find(|clause| clause.undeclared().is_some() && clause.include(case, false));
+        let void = || allowing.find(|clause| clause.is_void(case));
         match (denying.or_else(void), layers.iter().position(|terms| terms.verdict(case) == Verdict::Deny)) {
             (Some(clause), _) => clause.describe(),
             (_, Some(0)) => "no rule in the gateway's \"allow\" admits it".into(),
@@ -198,10 +195,7 @@ impl Access {
                         let failing = clause.arguments.iter().filter(|test| !holds(test, case, false));
                         failing.map(|test| test.demand()).collect::<Vec<_>>().join(" and ")
                     };
-                    allowing
-                        .filter(|clause| clause.undeclared().is_none() && clause.include(case, false))
-                        .map(demand)
-                        .collect()
+                    allowing.filter(|clause| clause.may_apply(case, false)).map(demand).collect()
                 }
             };
         demands.dedup();

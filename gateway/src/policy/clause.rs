@@ -74,16 +74,24 @@ impl Clause {
     /// `restricts` says that the rule is in `deny` or `ask`. Such a rule applies in doubt, and one in `allow` does not.
     #[inline]
     pub(super) fn apply(&self, case: Case<'_>, restricts: bool) -> bool {
-        self.include(case, restricts)
-            && match self.undeclared {
-                None => self.arguments.iter().all(|test| holds(test, case, restricts)),
-                Some(_) => restricts,
-            }
+        self.may_apply(case, restricts)
+            && (self.undeclared.is_some() || self.arguments.iter().all(|test| holds(test, case, restricts)))
+    }
+
+    /// Whether the rule applies to this caller with some arguments.
+    #[inline]
+    pub(super) fn may_apply(&self, case: Case<'_>, restricts: bool) -> bool {
+        self.include(case, restricts) && (restricts || self.undeclared.is_none())
+    }
+
+    /// Whether a rule in `allow` is about this caller, and yet admits no call.
+    pub(super) fn is_void(&self, case: Case<'_>) -> bool {
+        self.include(case, false) && !self.may_apply(case, false)
     }
 
     /// Whether the rule is about this caller.
     #[inline]
-    pub(super) fn include(&self, case: Case<'_>, restricts: bool) -> bool {
+    fn include(&self, case: Case<'_>, restricts: bool) -> bool {
         let has = |scope: &String| {
             case.principal.is_some_and(|principal| principal.has_scope(scope))
                 || case.more_scopes.contains(scope)
