@@ -7,6 +7,7 @@ use mcpwire::RpcError;
 use mcpwire::wire::{Json, Kind};
 use mcpwire_service::sole_member;
 
+use super::folder::Root;
 use super::uri::folded;
 use super::{DeclaredKeys, Folder, NamePattern};
 
@@ -140,8 +141,7 @@ impl Expected {
             Self::Literal(_) => None,
             // Without this, `/srv/docs/*` would match `/srv/docs/../../etc`.
             Self::Text { shown, .. } if shown.contains(SLASHES) && text.split(SLASHES).any(climbs) => None,
-            // The server resolves a relative path against a folder that is not known here.
-            Self::Text { shown, .. } if is_absolute(shown) && !is_absolute(text) => None,
+            Self::Text { shown, .. } if starts_elsewhere(text, shown) => None,
             Self::Text { exact, folded: lenient, .. } => {
                 Some(exact.matches(text) || restricts && lenient.matches(&folded(text)))
             }
@@ -169,7 +169,7 @@ impl Expected {
 
     fn kind(&self) -> String {
         match self {
-            Self::Text { shown, .. } if is_absolute(shown) => "an absolute path".into(),
+            Self::Text { shown, .. } if Root::of(shown).is_some() => "an absolute path".into(),
             Self::Text { .. } => "plain text".into(),
             Self::Literal(literal) if literal.starts_with(['t', 'f']) => "true or false".into(),
             Self::Literal(_) => "a whole number".into(),
@@ -191,8 +191,11 @@ fn member<'a>(node: Json<'a>, step: &str) -> Option<Json<'a>> {
     }
 }
 
-fn is_absolute(path: &str) -> bool {
-    matches!(path.as_bytes(), [b'/', ..] | [_, b':', b'/' | b'\\', ..])
+/// Whether `pattern` is an absolute path, and `text` starts at a place that is not known here, such as the server's
+/// working directory. A pattern such as `//host/*` or `?:/data/*` can only be met by a path that begins as it does.
+fn starts_elsewhere(text: &str, pattern: &str) -> bool {
+    let is_unknown = |own| Root::of(text).is_none_or(|root| root == Root::Unclear && own != Root::Unclear);
+    Root::of(pattern).is_some_and(is_unknown)
 }
 
 /// Whether a segment of a path may mean the parent folder, perhaps once it is decoded or trimmed.

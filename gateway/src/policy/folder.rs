@@ -13,6 +13,26 @@ pub(crate) struct Folder {
     is_windows: bool,
 }
 
+/// How a path begins that is not relative.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Root {
+    Slash,
+    Drive,
+    /// Two slashes, which may name another machine, or a drive that is no letter.
+    Unclear,
+}
+
+impl Root {
+    pub(super) fn of(path: &str) -> Option<Self> {
+        match path.as_bytes() {
+            [drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic() => Some(Self::Drive),
+            [_, b':', b'/' | b'\\', ..] | [b'/', b'/', ..] => Some(Self::Unclear),
+            [b'/', ..] => Some(Self::Slash),
+            _ => None,
+        }
+    }
+}
+
 impl Folder {
     /// `None` unless `path` is absolute, and has no `..` or wildcard.
     pub(crate) fn new(path: &str) -> Option<Self> {
@@ -64,14 +84,9 @@ impl Folder {
     }
 }
 
-/// The segments of an absolute path. Two slashes at the start may name another machine.
+/// The segments of an absolute path.
 fn split(path: &str, is_windows: bool) -> Option<impl Iterator<Item = &str>> {
-    let is_absolute = match path.as_bytes() {
-        [drive, b':', b'/' | b'\\', ..] => is_windows && drive.is_ascii_alphabetic(),
-        [b'/', b'/', ..] => false,
-        [b'/', ..] => !is_windows,
-        _ => false,
-    };
+    let is_absolute = Root::of(path) == Some(if is_windows { Root::Drive } else { Root::Slash });
     let segments = path.split(move |letter| letter == '/' || is_windows && letter == '\\');
     is_absolute.then(|| segments.filter(|segment| !segment.is_empty()))
 }

@@ -183,6 +183,28 @@ fn patterns_that_match_nothing_are_listed() {
     );
 }
 
+#[test]
+fn a_path_whose_start_is_unclear_is_in_doubt_for_a_pattern_as_for_a_folder() {
+    let check = |expected, path: &str| {
+        let arguments = format!(r#"{{"path": "{path}"}}"#);
+        let arguments = Json::parse(arguments.as_bytes()).unwrap();
+        ArgumentTest::new("path", vec![expected]).check(arguments, true, usize::MAX).ok()
+    };
+    for (path, outcome) in
+        [("/etc/a", Some(true)), ("/srv/a", Some(false)), ("a", None), ("//host/a", None), ("1:/a", None)]
+    {
+        let both = [Expected::text("/etc/*"), Expected::Under(Folder::new("/etc").unwrap())];
+        assert_eq!(both.map(|expected| check(expected, path)), [outcome; 2], "{path}");
+    }
+    for (pattern, path) in [("//host/*", "//host/a"), ("?:/data/*", "D:/data/a")] {
+        assert_eq!(
+            [path, "a"].map(|path| check(Expected::text(pattern), path)),
+            [Some(true), None],
+            "{path}"
+        );
+    }
+}
+
 fn check(arguments: &str, schema: Option<&str>) -> Result<(), String> {
     let declared = schema.map(|schema| DeclaredKeys::of(Json::parse(schema.as_bytes()).unwrap()));
     check_keys(Json::parse(arguments.as_bytes()).unwrap(), declared.as_ref())
