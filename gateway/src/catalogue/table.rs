@@ -1,6 +1,5 @@
 //! All the servers' offers as one table.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
@@ -27,8 +26,18 @@ pub(super) struct Catalogues {
     /// What was last made of each member's lists, which the next catalogue most likely has too. The second is for the
     /// member alone.
     last_offers: Mutex<Vec<[MemberOffers; 2]>>,
-    /// The policy's patterns have been compared with every list.
-    has_checked_patterns: AtomicBool,
+    /// Held while the warnings are worked out, so that older ones cannot replace newer.
+    pattern_check: Mutex<PatternCheck>,
+}
+
+/// How far the policy's patterns have been compared with the servers' lists.
+#[derive(Clone, Copy, PartialEq)]
+enum PatternCheck {
+    Due,
+    /// With all the lists that there are so far.
+    Current,
+    /// With a list of every server.
+    Final,
 }
 
 pub(super) struct Catalogue {
@@ -48,7 +57,7 @@ impl Catalogues {
             setup: Arc::new(setup),
             by_lists: Mutex::default(),
             last_offers,
-            has_checked_patterns: AtomicBool::new(false),
+            pattern_check: Mutex::new(PatternCheck::Due),
         }
     }
 
@@ -64,6 +73,7 @@ impl Catalogues {
             let sections = Kind::ALL.map(|kind| Section::new(&self.setup, kind, &offers));
             let catalogue = Arc::new(Catalogue { lists, offers, sections });
             catalogue.report_shadowed_tools(&self.setup);
+            self.note_new_lists();
             let mut by_lists = self.by_lists.lock();
             by_lists.retain(|_, other| other.upgrade().is_some());
             by_lists.insert(key, Arc::downgrade(&catalogue));
@@ -92,10 +102,18 @@ impl Catalogues {
         offers
     }
 
+    fn note_new_lists(&self) {
+        let mut check = self.pattern_check.lock();
+        if *check == PatternCheck::Current {
+            *check = PatternCheck::Due;
+        }
+    }
+
     /// Warns of the patterns that match nothing, once each server has given its lists, is down, is shut to all or
     /// needs a caller.
     pub(super) fn report_unmatched_patterns(&self) {
-        if self.has_checked_patterns.load(Relaxed) {
+        let mut check = self.pattern_check.lock();
+        if *check != PatternCheck::Due {
             return;
         }
         let setup = &self.setup;
@@ -126,7 +144,8 @@ impl Catalogues {
             };
             let warnings = setup.settings.policy.unmatched(&excused);
             setup.report_unmatched(warnings.iter().map(|warning| format!("{warning}{among}")).collect());
-            self.has_checked_patterns.store(unlisted.is_empty() && personal.is_empty(), Relaxed);
+            let has_all = unlisted.is_empty() && personal.is_empty();
+            *check = if has_all { PatternCheck::Final } else { PatternCheck::Current };
         }
     }
 }
