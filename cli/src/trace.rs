@@ -11,7 +11,6 @@ use crate::terminal;
 /// the passwords and queries of URIs, and the secrets that the command itself handed over, which servers tend to quote.
 pub(crate) struct Trace {
     known: Mask,
-    name: Regex,
     member: Regex,
     assignment: Regex,
     uri_password: Regex,
@@ -20,11 +19,11 @@ pub(crate) struct Trace {
 
 impl Trace {
     pub(crate) fn new() -> Result<Self, regex::Error> {
+        let name = format!("(?i-u:{}|{MORE_ENDINGS})", Mask::SECRET_WORDS.join("|"));
         Ok(Self {
             known: Mask::default(),
-            name: Regex::new(&format!("{SECRET_NAME}$"))?,
-            member: Regex::new(&format!(r#"({SECRET_NAME}"\s*:\s*")(?:[^"\\]|\\.)*"#))?,
-            assignment: Regex::new(&format!(r#"({SECRET_NAME}(?:=|: )(?:Bearer |Basic )?)[^\s"&\\]+"#))?,
+            member: Regex::new(&format!(r#"({name}"\s*:\s*")(?:[^"\\]|\\.)*"#))?,
+            assignment: Regex::new(&format!(r#"({name}(?:=|: )(?:Bearer |Basic )?)[^\s"&\\]+"#))?,
             uri_password: Regex::new(r#"(://[^ \t\n"/:]*:)[^ \t\n"]*@"#)?,
             uri_query: Regex::new(r#"(://[^ \t\n"?{]*\?)[^ \t\n"]*[^ \t\n"\\]"#)?,
         })
@@ -33,7 +32,7 @@ impl Trace {
     /// Masks this value wherever it appears, if its name is that of a secret.
     pub(crate) fn hide(&mut self, name: &str, value: &str) {
         let value = value.trim().trim_start_matches("Bearer ").trim_start_matches("Basic ");
-        if self.name.is_match(name) && value.len() >= SHORTEST_SECRET {
+        if Mask::is_secret_name(name) && value.len() >= SHORTEST_SECRET {
             self.known.add_secret(value);
         }
     }
@@ -61,7 +60,7 @@ impl Trace {
     }
 }
 
-/// How the name of a secret ends.
-const SECRET_NAME: &str = "(?i-u:token|secret|password|passwd|passphrase|(?:api|access|private|secret)[-_]?key|[-_]key|authorization|credentials?|cookie)";
+/// Other ends of a secret's name in a message. A plain `key` is too common there.
+const MORE_ENDINGS: &str = "credentials|(?:api|access|private|secret|[-_])key";
 /// A shorter value would also match ordinary text.
 const SHORTEST_SECRET: usize = 6;

@@ -11,6 +11,16 @@ pub struct Mask {
 }
 
 impl Mask {
+    /// The words that mark the name of a secret, in lower case.
+    pub const SECRET_WORDS: [&str; 8] =
+        ["authorization", "cookie", "credential", "passphrase", "passwd", "password", "secret", "token"];
+
+    /// Whether a variable or a header of this name is taken to hold a secret. In doubt, it is.
+    pub fn is_secret_name(name: &str) -> bool {
+        let name = name.to_ascii_lowercase();
+        Self::SECRET_WORDS.iter().chain(&DOUBTFUL_WORDS).any(|word| name.contains(word))
+    }
+
     /// Hides each line of `secret`.
     #[cold]
     pub fn add_secret(&mut self, secret: &str) {
@@ -44,6 +54,8 @@ impl fmt::Debug for Mask {
     }
 }
 
+/// These also stand in ordinary names, such as `author` and `sortKey`.
+const DOUBTFUL_WORDS: [&str; 3] = ["auth", "key", "pass"];
 const SHORTEST_VALUE: usize = 6;
 const SHORTEST_PART: usize = 8;
 

@@ -33,6 +33,14 @@ fn a_trace_masks_secrets() {
 }
 
 #[test]
+fn a_trace_takes_the_same_names_for_secrets_as_the_gateway() {
+    let mock = Mock::start(json!({}), |_, headers| text(headers["x-auth"].to_str().unwrap()));
+    let ran = run("call t author=Ada key=colour --trace -H X-Auth:hidden-1", &mock.target());
+    ran.says(0, &[r#""text":"***""#, r#""author":"Ada""#, r#""key":"colour""#]);
+    assert!(!ran.err.contains("hidden"), "{ran:?}");
+}
+
+#[test]
 fn errors_name_the_cause_and_the_next_step() {
     run("list", &[]).says(1, &["no server is given", "--url URL"]);
     run("list -- mcpwire-no-such-program", &[]).says(1, &["mcpwire-no-such-program", "is installed"]);

@@ -112,13 +112,12 @@ impl Way {
             .iter()
             .filter(|(kind, _)| *kind != CallerValue::Id)
             .for_each(|(_, value)| mask.add_secret(value));
-        let is_secret = |name: &str| SECRET_NAMES.iter().any(|word| name.to_ascii_uppercase().contains(word));
         let (pairs, are_all_secret) = match self {
             Self::Child(program) => (&program.environment[..], false),
             Self::Url(address) => (&address.headers[..], true),
             _ => (&[][..], false),
         };
-        let secrets = pairs.iter().filter(|(name, _)| are_all_secret || is_secret(name));
+        let secrets = pairs.iter().filter(|(name, _)| are_all_secret || Mask::is_secret_name(name));
         secrets
             .filter_map(|(_, value)| value.fill(|_| None))
             .for_each(|value| mask.add_credential(value.trim()));
@@ -283,8 +282,6 @@ impl PartialEq for InProcess {
 }
 
 pub(super) const NOT_A_URL: &str = "expected a URL that starts with http:// or https://";
-
-const SECRET_NAMES: [&str; 7] = ["AUTH", "COOKIE", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
 
 /// Without these, `npx` and `uvx` fail in a company's network.
 const PROXIES: &[&str] = &["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"];
