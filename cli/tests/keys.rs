@@ -62,6 +62,18 @@ fn a_running_server_follows_the_keys_that_other_processes_make_and_revoke() {
 }
 
 #[test]
+fn a_client_without_a_key_is_told_how_to_send_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut demo = mcpwire(folder.path(), "demo --http 127.0.0.1:0 --auth keys --store keys.db");
+    let mut demo = Running(demo.stderr(Stdio::piped()).spawn().unwrap());
+    let mut said = BufReader::new(demo.0.stderr.take().unwrap()).lines();
+    let serving = said.next().unwrap().unwrap();
+    let list = format!("list --url http://{}/mcp", serving.split('/').nth(2).unwrap());
+    let complaint = run(folder.path(), &list).unwrap_err();
+    assert!(complaint.contains("send its key") && !complaint.contains("login"), "{complaint}");
+}
+
+#[test]
 fn a_key_keeps_its_principal_through_changes() {
     let folder = tempfile::tempdir().unwrap();
     let keys = |words: &str| run(folder.path(), &format!("keys {words} --store keys.db")).unwrap();

@@ -178,6 +178,9 @@ impl OAuthBuilder {
         before: Option<&Grant>,
     ) -> Result<Grant, OAuthError> {
         let Some(flow) = &self.flow else {
+            if before.is_none() && !discovery::may_offer_sign_in(server, demand).await {
+                return Err(OAuthError::KeyNeeded);
+            }
             let scopes = demand.scopes.iter().filter(|_| demand.lacks_scope).cloned().collect();
             return Err(OAuthError::SignInNeeded { url: discovery::canonical(server).into(), scopes });
         };

@@ -152,6 +152,22 @@ pub(super) async fn discover(
     Ok(Discovered { resource: resource.resource, default_scopes, issuer, trust, guessed })
 }
 
+/// Whether the server's refusal or its metadata speaks of OAuth, or that cannot be found out now. Only the server's
+/// own origin is asked, which is the user's choice wherever it is.
+pub(super) async fn may_offer_sign_in(server: &Url, demand: &Demand) -> bool {
+    if demand.metadata.is_some() || demand.lacks_scope || !demand.scopes.is_empty() {
+        return true;
+    }
+    match resource(server, demand, Trust::of(server, true)).await {
+        Ok((resource, trust)) if resource.is_implied => {
+            let found = issuer(&server.origin().ascii_serialization(), false, trust).await;
+            !matches!(found, Err(OAuthError::Failed(_)))
+        }
+        Ok(_) | Err(OAuthError::Unavailable(_)) => true,
+        Err(_) => false,
+    }
+}
+
 /// Whether `server` is the resource, or lies below it.
 pub(super) fn covers(resource: &str, server: &Url) -> bool {
     Url::parse(resource).is_ok_and(|resource| {

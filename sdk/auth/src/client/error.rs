@@ -14,6 +14,11 @@ pub enum OAuthError {
         /// The scopes that the present token lacks.
         scopes: Vec<String>,
     },
+    /// The server wants credentials and has no OAuth metadata, so it most likely takes an API key.
+    #[error(
+        r#"the server advertises no OAuth sign-in; send its key in the header "Authorization: Bearer KEY""#
+    )]
+    KeyNeeded,
     /// What the client was given cannot be used.
     #[error("{0}")]
     Settings(String),
