@@ -33,7 +33,8 @@ pub(crate) use way::Way;
 /// A list of servers: `mcpServers` as Claude and Cursor write it, or `servers` as VS Code does.
 ///
 /// A fault in one server's entry is reported only when that server is used. The gateway runs without a server that it
-/// cannot tell how to reach, and reports it as down. Any other fault, such as one in a policy, keeps it from starting.
+/// cannot tell how to reach, or whose entry has another host's restriction that it cannot enforce, and reports it as
+/// down. Any other fault, such as one in a policy, keeps it from starting.
 #[derive(Clone, Debug)]
 pub struct Config {
     name: String,

@@ -79,7 +79,10 @@ impl ServerConfig {
                 _ => {}
             }
         }
-        restrictions::of_entry(entry, &mut server.policy)?;
+        // The server must not run without a restriction of its entry, but the others can.
+        if let Err(error) = restrictions::of_entry(entry, &mut server.policy) {
+            server.connection.way = Way::Unresolved(error);
+        }
         server.connection.check_credentials(entry)?;
         Ok(Some(server))
     }

@@ -29,7 +29,7 @@ pub(crate) enum Way {
     Child(Program),
     Url(Address),
     InProcess(InProcess),
-    /// The entry does not say, as when a variable in it is not set.
+    /// The entry does not say, as when a variable in it is not set, or it has a restriction that cannot be enforced.
     Unresolved(ConfigError),
 }
 

@@ -1,9 +1,9 @@
 //! Keys that other hosts read as restrictions are honoured or refused.
 
-use mcpwire_gateway::{Config, ConfigError, Gateway};
+use mcpwire_gateway::{Audience, Config, ConfigError, Finding, Gateway};
 use serde_json::{Value, json};
 
-use crate::fixtures::{User, offering, serve};
+use crate::fixtures::{User, config, offering, serve};
 
 /// A gateway to the server `my.db`, with more keys in its entry and in the file.
 fn start(url: &str, mut entry: Value, mut file: Value) -> Result<Gateway, ConfigError> {
@@ -68,7 +68,8 @@ async fn what_cannot_be_honoured_is_refused_by_name() {
         ("resources", json!(false)),
         ("active", json!(false)),
     ] {
-        let error = start(&url, json!({key: value}), json!({})).unwrap_err().to_string();
+        let survey = start(&url, json!({key: value}), json!({})).unwrap().survey(Audience::Local).await;
+        let [(_, Finding::Down(error))] = &survey.servers[..] else { panic!("{key}: {survey:?}") };
         assert!(error.contains(&format!("my.db.{key}")) && error.contains("restriction"), "{error}");
     }
     for (key, value) in [
@@ -88,6 +89,19 @@ async fn what_cannot_be_honoured_is_refused_by_name() {
         let error = start(&url, json!({}), json!({key: value})).unwrap_err().to_string();
         assert!(error.contains(key) && error.contains("restriction"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_server_that_asks_for_a_sandbox_never_runs_and_the_others_do() {
+    let (url, folder) = (serve(offering("s", &["a"])).await, tempfile::tempdir().unwrap());
+    let mark = folder.path().join("ran");
+    let boxed = json!({"command": "touch", "args": [mark], "shared": true, "sandboxEnabled": true});
+    let gateway = Gateway::start(config(json!({"boxed": boxed, "s": {"url": url}}), json!({}))).unwrap();
+    let user = User::local(&gateway);
+    assert_eq!(user.text("s__a").await, "s a");
+    assert!(user.text("boxed__a").await.contains("has a fault in its entry"));
+    gateway.shutdown().await;
+    assert!(gateway.status().contains("boxed.sandboxEnabled") && !mark.exists(), "{}", gateway.status());
 }
 
 #[tokio::test]
