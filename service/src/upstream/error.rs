@@ -91,6 +91,12 @@ pub enum Cause {
     /// The response is not JSON, as when it has a `NaN` or bytes that are not UTF-8.
     #[error("the server's response is not valid JSON: {0}")]
     Syntax(SyntaxError),
+    /// The result has this `resultType`, quoted, which no extension of both sides can define.
+    #[error("the server's result has the unknown resultType {0}")]
+    UnknownResultType(String),
+    /// The response has this content coding.
+    #[error("the server compressed its response with {0}, and only gzip is understood")]
+    Compressed(&'static str),
     /// The server broke the protocol, or speaks no revision that this side does.
     #[error("{0}")]
     Protocol(String),
@@ -166,6 +172,8 @@ impl LinkError {
             Cause::TooLarge(limit) => format!("sent a message of more than {limit} bytes (max_message)"),
             Cause::Overrun => "sent more notifications than were read".into(),
             Cause::Syntax(error) => format!("sent a response that is not valid JSON ({error})"),
+            Cause::UnknownResultType(_) => "sent a result with an unknown resultType".into(),
+            Cause::Compressed(coding) => format!("compressed its response with {coding} instead of gzip"),
             Cause::Protocol(_) => "broke the protocol".into(),
             Cause::Unauthorized { .. } => "refused access".into(),
             Cause::Status { status, .. } => format!("answered HTTP {status}"),
@@ -186,6 +194,7 @@ impl From<Cause> for LinkError {
         };
         let permanent = match cause {
             Cause::Unauthorized { .. } | Cause::TooLarge(_) | Cause::Syntax(_) | Cause::Protocol(_) => true,
+            Cause::UnknownResultType(_) | Cause::Compressed(_) => true,
             Cause::Status { retry_after: Some(_), .. } => false,
             Cause::Status { status: 408 | 409 | 421 | 423 | 425 | 429 | 460 | 499, .. } => false,
             Cause::Status { status, .. } => status < 500 || matches!(status, 501 | 505),

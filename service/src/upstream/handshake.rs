@@ -158,7 +158,7 @@ async fn probe(wire: &Wire) -> Result<Verdict, UpstreamError> {
                 return match error.cause() {
                     // These say nothing of the era, and `initialize` would fare no better.
                     Cause::Status { status: 407 | 429 | 502..=504, .. } => Err(error.into()),
-                    Cause::Status { .. } | Cause::Syntax(_) | Cause::Protocol(_) => {
+                    Cause::Status { .. } | Cause::Syntax(_) | Cause::Compressed(_) | Cause::Protocol(_) => {
                         Ok(Verdict::Legacy(Revision::LATEST_LEGACY))
                     }
                     // A handler that throws at an unknown method may take just that request's connection with it.

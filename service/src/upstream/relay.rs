@@ -222,7 +222,7 @@ pub(super) fn screen_type(wire: &Wire, request: &Request, answer: Answer) -> Res
         return Ok(answer);
     }
     let kind = RpcError::quote(&kind.text().map_or(kind.as_str().into(), |text| text.decode()));
-    Err(Cause::Protocol(format!("the server's result has the unknown resultType {kind}")).into())
+    Err(Cause::UnknownResultType(kind).into())
 }
 
 /// Looks at repeated members too, since the caller's parser may take any of them.

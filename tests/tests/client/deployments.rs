@@ -73,7 +73,11 @@ async fn a_coding_that_is_broken_or_unknown_is_named_and_one_that_is_none_is_ign
             Some((format!("{head}\r\ncontent-encoding: {coding}"), body[..body.len() - cut].to_vec()))
         });
         let client = Client::connect(mock.await.url).await.unwrap();
-        let problem = client.request("x", ()).await.err().map(|error| error.to_string()).unwrap_or_default();
+        let error = client.request("x", ()).await.err();
+        if let Some(mcpwire::ClientError::Link(error)) = error.as_ref().filter(|_| coding == "br") {
+            assert_eq!(error.summary(), "compressed its response with br instead of gzip");
+        }
+        let problem = error.map(|error| error.to_string()).unwrap_or_default();
         assert!(problem.contains(says) && problem.is_empty() == says.is_empty(), "{problem}");
     }
 }

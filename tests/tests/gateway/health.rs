@@ -2,9 +2,10 @@
 
 use mcpwire::http::{Endpoint, HttpOptions, Listener};
 use mcpwire_gateway::{Audience, Gateway};
+use mcpwire_service::Reply;
 use serde_json::{Value, json};
 
-use crate::fixtures::{User, eventually, metric, offering, puppet, serve, start};
+use crate::fixtures::{User, eventually, listing, metric, offering, puppet, reply, scripted, serve, start};
 
 fn status(gateway: &Gateway) -> Value {
     serde_json::from_str(&gateway.status()).unwrap()
@@ -91,4 +92,15 @@ async fn a_server_s_first_tools_have_labels_of_their_own() {
         )
     };
     assert_eq!([calls("t0"), calls("t255"), calls("")], [1, 1, 44]);
+}
+
+#[tokio::test]
+async fn a_caller_is_told_of_an_unknown_result_type() {
+    let server = scripted(|request| match request.params().name() {
+        Some(_) => Reply::new(br#"{"resultType":"deferred","content":[]}"#.to_vec()).into(),
+        None => reply(listing(&["a"])),
+    });
+    let gateway = start(json!({"s": {"url": serve(server).await}}), json!({}));
+    let told = User::local(&gateway).text("s__a").await;
+    assert!(told.contains("sent a result with an unknown resultType"), "{told}");
 }

@@ -40,11 +40,7 @@ impl Decoder {
 
     /// The next piece of the output. It may be empty.
     pub(super) fn take(&mut self) -> Result<Bytes, LinkError> {
-        let gzip = self.gzip.as_mut().map_err(|coding| {
-            Cause::Protocol(format!(
-                "the server compressed its response with {coding}, and only gzip is understood"
-            ))
-        })?;
+        let gzip = self.gzip.as_mut().map_err(|&mut coding| Cause::Compressed(coding))?;
         while !self.input.is_empty() && gzip.get_ref().len() < PIECE {
             match gzip.write(&self.input).map_err(corrupt)? {
                 0 => return Err(corrupt(io::ErrorKind::WriteZero.into())),
