@@ -296,7 +296,7 @@ impl Launcher {
     }
 
     fn options(&self, is_stateless: bool, values: &Values, tasks: TaskTracker) -> UpstreamOptions {
-        let (backend, mask) = (self.backend.clone(), self.mask(values.clone()));
+        let (backend, mask, meters) = (self.backend.clone(), self.mask(values.clone()), self.meters.clone());
         let declared = self
             .personal()
             .and_then(|personal| personal.extensions.clone())
@@ -307,6 +307,12 @@ impl Launcher {
             .roots(self.connection.roots)
             .mask(mask.clone())
             .on_stderr(move |line| backend.log_stderr(|| mask().apply(line)))
+            .on_failure(move |error| {
+                // The server's words may quote the call, and `/status` has no authentication.
+                if let Cause::Unauthorized { status, .. } = error.cause() {
+                    meters.note_error(&format!("the server refused a request's credentials (HTTP {status})"));
+                }
+            })
             .task_guard(move || tasks.token());
         let options = declared.json().into_iter().fold(options, UpstreamOptions::extensions);
         let revision = self.connection.revision.or(is_stateless.then_some(Revision::LATEST));

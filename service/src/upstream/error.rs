@@ -121,6 +121,7 @@ impl UpstreamError {
                     (options.and_then(|one| one.name.as_deref()), format!("{:?}", error.cause()));
                 let cause = options.iter().fold(cause, |cause, options| options.masked(&cause));
                 tracing::warn!(server, %cause, "a call to an upstream failed");
+                options.and_then(|one| one.on_failure.as_ref()).inspect(|callback| callback(&error));
                 error.into()
             }
         }

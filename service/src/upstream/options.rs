@@ -8,7 +8,7 @@ use bytes::Bytes;
 use mcpwire_core::Json;
 use mcpwire_core::protocol::{Method, Revision};
 
-use super::Traffic;
+use super::{LinkError, Traffic};
 use crate::{Call, Encoded, Limits, Mask};
 
 /// The settings of an [`Upstream`](super::Upstream). The defaults suit one that many callers share.
@@ -27,6 +27,7 @@ pub struct UpstreamOptions {
     pub(super) host: Option<Arc<dyn Host>>,
     pub(super) observer: Option<Arc<Observer>>,
     pub(super) on_stderr: Option<Arc<OnStderr>>,
+    pub(super) on_failure: Option<Arc<OnFailure>>,
     pub(super) task_guard: Option<Arc<TaskGuard>>,
     mask: Option<Arc<dyn Fn() -> Mask + Send + Sync>>,
 }
@@ -34,6 +35,8 @@ pub struct UpstreamOptions {
 type TaskGuard = dyn Fn() -> Box<dyn Send> + Send + Sync;
 
 type OnStderr = dyn Fn(&str) + Send + Sync;
+
+type OnFailure = dyn Fn(&LinkError) + Send + Sync;
 
 type Observer = dyn Fn(Traffic<'_>) + Send + Sync;
 
@@ -145,6 +148,13 @@ impl UpstreamOptions {
         Self { on_stderr: Some(Arc::new(callback)), ..self }
     }
 
+    /// Shows `callback` each failure of the link that ends a [`Call`], whose own error has only a summary. It must
+    /// not block.
+    #[must_use]
+    pub fn on_failure(self, callback: impl Fn(&LinkError) + Send + Sync + 'static) -> Self {
+        Self { on_failure: Some(Arc::new(callback)), ..self }
+    }
+
     /// Keeps the secrets that `mask` names, each time it is asked, out of what is logged of the server's words.
     #[must_use]
     pub fn mask(self, mask: impl Fn() -> Mask + Send + Sync + 'static) -> Self {
@@ -173,6 +183,7 @@ impl Default for UpstreamOptions {
             host: None,
             observer: None,
             on_stderr: None,
+            on_failure: None,
             task_guard: None,
             mask: None,
         }

@@ -1,7 +1,7 @@
 //! Each caller is itself upstream: its id, its secrets and its exchanged token.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use axum::routing::post;
 use mcpwire::auth::secrets::{self, SecretKey, Secrets};
@@ -168,6 +168,28 @@ async fn a_refused_credential_is_tried_again_only_for_a_call() {
     pause().await;
     assert_eq!(tries.load(Relaxed), so_far);
     eventually(async || (ada.text("s__who").await, tries.load(Relaxed) > so_far).1).await;
+}
+
+#[tokio::test]
+async fn a_credential_that_is_refused_on_a_live_connection_is_the_last_error() {
+    let is_valid = Arc::new(AtomicBool::new(true));
+    let seen = is_valid.clone();
+    let check = move |token: &str| seen.load(Relaxed).then(|| Principal::new(token, ["a"]));
+    let url =
+        crate::fixtures::serve_with(mirror(), mcpwire::http::HttpOptions::default().authenticate(check))
+            .await;
+    let entry = json!({"url": url, "headers": {"Authorization": "Bearer ${caller:id}"}});
+    let gateway = start(json!({"s": entry}), json!({}));
+    let ada = User::named(&gateway, "ada", &[]);
+    assert_eq!(ada.text("s__who").await, "- Bearer ada");
+    assert!(gateway.status().contains(r#""lastError":null"#), "{}", gateway.status());
+    is_valid.store(false, Relaxed);
+    assert!(ada.text("s__who").await.contains("refused access"));
+    assert!(
+        gateway.is_ready() && gateway.status().contains("credentials (HTTP 401)"),
+        "{}",
+        gateway.status()
+    );
 }
 
 #[tokio::test]
