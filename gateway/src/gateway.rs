@@ -159,12 +159,7 @@ impl Gateway {
     fn serve(&self, request: &Request, hooked: Hooked) -> Call {
         let router = &self.inner.router;
         match request.method() {
-            method
-                if method.map_or_else(
-                    || relay::may_pass(&router.routes(request), request),
-                    Method::has_subject,
-                ) =>
-            {
+            method if is_relayed(method) => {
                 let pass_on = |replicas: &Arc<Replicas>| {
                     request.params().request_state()?;
                     replicas.pass_on(
@@ -210,7 +205,7 @@ impl Service for Gateway {
                 Refusal::error(Status::Panicked, "the hook panicked", RpcError::internal("The hook panicked"))
             }
         };
-        match request.method().is_some_and(Method::has_subject) {
+        match is_relayed(request.method()) {
             true => relay::refuse(&self.inner.router, request, refusal),
             false => Call::ready(refusal.outcome),
         }
@@ -230,6 +225,12 @@ impl Service for Gateway {
             self.flush_audit_log().await;
         })
     }
+}
+
+/// Whether a request takes the path of a call, on which it is counted and audited even if it is refused.
+#[inline]
+fn is_relayed(method: Option<Method>) -> bool {
+    method.is_none_or(Method::has_subject)
 }
 
 /// Holds the audit log to its deadline each second, and forgets departed callers each minute.

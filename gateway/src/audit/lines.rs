@@ -78,7 +78,7 @@ impl Audit {
         {
             entry.string("traceId", id);
         }
-        entry.string("method", &view.method_name().decode());
+        entry.string("method", &self.shown(&view.method_name().decode()));
         let subject = view.subject().and_then(Json::text).map(|subject| subject.decode());
         for (key, name) in [("name", subject.as_deref()), ("reroutedTo", rerouted)] {
             name.inspect(|name| _ = entry.string(key, &self.shown(name)));

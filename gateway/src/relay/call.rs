@@ -56,6 +56,8 @@ impl Relay {
     #[inline]
     fn route(&mut self) -> Result<(), Halt> {
         if self.method.is_none() {
+            self.route = self.routes.sole();
+            foreign::route(&self.routes, self.stage.request())?;
             return Err(Halt::Wait(Wait::Lists));
         }
         let kind = self.kind();

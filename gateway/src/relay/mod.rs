@@ -17,6 +17,5 @@ mod tasks;
 pub(crate) use approval::home;
 pub(crate) use call::{refuse, relay};
 pub(crate) use complete::complete;
-pub(crate) use foreign::may_pass;
 pub(crate) use refusal::Refusal;
 pub(crate) use tasks::task;

@@ -85,6 +85,25 @@ async fn unknown_methods_pass_only_where_the_entry_says_so_and_no_rule_restricts
 }
 
 #[tokio::test]
+async fn a_method_that_does_not_pass_is_in_the_audit_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let audit = folder.path().join("audit.jsonl");
+    let gateway = start(json!({"shut": {"url": serve(notes()).await}}), json!({"auditLog": audit}));
+    let ada = User::named(&gateway, "ada", &[]);
+    at(&ada, "shut").request("example/undo", json!({})).await;
+    ada.request("db://ada:s3cret@host/a", json!({})).await;
+    gateway.shutdown().await;
+    let written = std::fs::read_to_string(audit).unwrap();
+    for part in [
+        r#""method":"example/undo","server":"shut","outcome":"denied""#,
+        "passUnknownMethods",
+        r#""method":"db://host/a","outcome":"invalid""#,
+    ] {
+        assert!(written.contains(part), "no {part} in {written}");
+    }
+}
+
+#[tokio::test]
 async fn an_approval_holds_only_at_its_own_endpoint() {
     let url = serve(notes()).await;
     let user =
