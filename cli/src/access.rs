@@ -68,12 +68,16 @@ impl AccessOptions {
         self.auth.is_empty()
     }
 
+    pub(crate) fn takes_tokens(&self) -> bool {
+        self.auth.contains(&Kind::Oauth)
+    }
+
     /// `None` if callers are not authenticated.
     pub(crate) async fn start(&self, store: &Store) -> mcpwire::Result<Option<Access>> {
         if self.auth.contains(&Kind::Keys) && !store.is_shared() {
             return Err(Error::new("--auth keys needs --store, with the place where the keys are kept"));
         }
-        if self.issuer.is_some() && !self.auth.contains(&Kind::Oauth) {
+        if self.issuer.is_some() && !self.takes_tokens() {
             return Err(Error::new("--issuer needs --auth oauth, or --auth keys,oauth"));
         }
         let mut access = self.rate_limit.into_iter().fold(Access::default().store(store), Access::rate_limit);

@@ -101,6 +101,11 @@ impl Serving {
         !self.access.is_open()
     }
 
+    /// Whether a caller may have an OAuth token.
+    pub(crate) fn takes_tokens(&self) -> bool {
+        self.access.takes_tokens()
+    }
+
     /// Whether nobody but this machine's user can be calling.
     pub(crate) fn is_for_local_user(&self) -> bool {
         !self.allow_anonymous && self.allow_host.is_empty() && self.access.is_open()

@@ -10,6 +10,7 @@ use mcpwire_gateway::{Audience, Finding, Gateway, Offered, Survey};
 
 use crate::inspect::tokens;
 use crate::keys;
+use crate::serving::Serving;
 use crate::target::Interrupted;
 use crate::terminal::{self, block, counted, line};
 
@@ -33,12 +34,13 @@ impl Check {
         self.principal.as_deref().is_some_and(|name| name != "anonymous")
     }
 
-    /// `callers` are those whom the same options would serve.
+    /// `exchanging` names the servers with `tokenExchange`.
     pub(super) async fn run(
         &self,
         gateway: &Gateway,
         store: &Store,
-        callers: Audience,
+        serving: &Serving,
+        exchanging: &[String],
     ) -> mcpwire::Result<ExitCode> {
         let caller = self.caller(store).await?;
         let surveys = async {
@@ -48,7 +50,7 @@ impl Check {
             };
             // Whether a rule matches nothing shows only once every server has been listed.
             let everyone =
-                if matches!(callers, Audience::Local) { Audience::Operator } else { Audience::Authenticated };
+                if serving.is_for_local_user() { Audience::Operator } else { Audience::Authenticated };
             (own, gateway.survey(everyone).await)
         };
         let (own, whole) = tokio::select! {
@@ -64,10 +66,14 @@ impl Check {
                 line(&scopes)
             ))?;
         }
-        print_offers(own.as_ref().unwrap_or(&whole))?;
+        print_offers(own.as_ref().unwrap_or(&whole), exchanging)?;
 
         let mut problems: Vec<_> =
             own.iter().chain([&whole]).flat_map(down).chain(whole.warnings.clone()).collect();
+        // A check that is given no --auth is not told how the gateway will be served.
+        if serving.authenticates() && !serving.takes_tokens() {
+            problems.extend(exchanging.iter().map(|name| super::nothing_to_exchange(name)));
+        }
         problems.sort();
         problems.dedup();
         if problems.is_empty() {
@@ -108,10 +114,10 @@ fn down(survey: &Survey) -> impl Iterator<Item = String> {
     })
 }
 
-fn print_offers(survey: &Survey) -> std::io::Result<()> {
+fn print_offers(survey: &Survey, exchanging: &[String]) -> std::io::Result<()> {
     let mut everything = Vec::new();
     for (name, finding) in &survey.servers {
-        let name = style(line(name)).bold();
+        let (exchanges, name) = (exchanging.contains(name), style(line(name)).bold());
         match finding {
             Finding::Listed(offers) => {
                 let row = |one: &Offered| {
@@ -137,8 +143,16 @@ fn print_offers(survey: &Survey) -> std::io::Result<()> {
                 terminal::print(format_args!(
                     "{name}: not checked, since it needs a caller's own credentials"
                 ))?;
+                terminal::print(match exchanges {
+                    true => {
+                        "  To check it, serve the gateway with --auth oauth, and list the tools with a user's token"
+                    }
+                    false => {
+                        "  To check it, add --as PRINCIPAL, and for a secret also --store and --secrets-key"
+                    }
+                })?;
                 if let Some(failure) = failure {
-                    terminal::print(format_args!("  Without them, {}", block(failure)))?;
+                    terminal::print(format_args!("  Without credentials, {}", block(failure)))?;
                 }
             }
         }

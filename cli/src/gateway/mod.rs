@@ -5,8 +5,8 @@ mod source;
 
 use std::process::ExitCode;
 
-use mcpwire::{Error, Limits, Store};
-use mcpwire_gateway::{Audience, Gateway};
+use mcpwire::{Error, Store};
+use mcpwire_gateway::{Audience, Config, Gateway};
 
 use crate::secrets::{KeyOption, NO_KEY};
 use crate::serving::Serving;
@@ -61,13 +61,29 @@ pub(crate) async fn run(arguments: Arguments) -> mcpwire::Result<ExitCode> {
             return Err(Error::new(NO_KEY));
         }
     }
+    let exchanging: Vec<_> = config.exchanging_tokens().map(String::from).collect();
+    if !check.is_wanted {
+        warn_of_exchanges(&config, serving.takes_tokens());
+    }
     let gateway = secrets.into_iter().fold(Gateway::start(config)?.store(store.clone()), Gateway::secrets);
     let outcome = match check.is_wanted {
-        true => check.run(&gateway, &store, audience(serving)).await,
+        true => check.run(&gateway, &store, serving, &exchanging).await,
         false => serve(arguments, &gateway, &store).await.map(|()| ExitCode::SUCCESS),
     };
     gateway.shutdown().await;
     outcome
+}
+
+fn warn_of_exchanges(config: &Config, takes_tokens: bool) {
+    for name in config.exchanging_tokens().filter(|_| !takes_tokens) {
+        tracing::warn!("{}", nothing_to_exchange(name));
+    }
+}
+
+fn nothing_to_exchange(server: &str) -> String {
+    format!(
+        "server {server:?} has \"tokenExchange\", but no caller has a token to exchange without --auth oauth"
+    )
 }
 
 /// Who will be calling.
@@ -83,7 +99,7 @@ async fn serve(arguments: Arguments, gateway: &Gateway, store: &Store) -> mcpwir
     let Arguments { source, serving, admin, .. } = arguments;
     let supervisor = serving.supervise()?;
     #[cfg(unix)]
-    reload_at_hangup(source, (serving.limits(), audience(&serving)), gateway.clone())?;
+    reload_at_hangup(source, &serving, gateway.clone())?;
     #[cfg(not(unix))]
     drop(source);
     start_servers(gateway, audience(&serving));
@@ -113,14 +129,12 @@ fn start_servers(gateway: &Gateway, audience: Audience) {
 }
 
 #[cfg(unix)]
-fn reload_at_hangup(
-    source: Source,
-    (limits, audience): (Limits, Audience),
-    gateway: Gateway,
-) -> std::io::Result<()> {
+fn reload_at_hangup(source: Source, serving: &Serving, gateway: Gateway) -> std::io::Result<()> {
     let mut hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
     let Some(file) = source.file().map(std::path::Path::to_owned) else { return Ok(()) };
-    let reload = move || match source.load(limits, false).and_then(|config| Ok(gateway.reload(config)?)) {
+    let (limits, audience, takes_tokens) = (serving.limits(), audience(serving), serving.takes_tokens());
+    let load = move || source.load(limits, false).inspect(|config| warn_of_exchanges(config, takes_tokens));
+    let reload = move || match load().and_then(|config| Ok(gateway.reload(config)?)) {
         Ok(()) => {
             start_servers(&gateway, audience);
             crate::log::note(format_args!("Reloaded {}", file.display()));

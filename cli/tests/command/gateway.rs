@@ -50,6 +50,20 @@ fn a_check_as_a_caller_shows_the_rule_behind_each_verdict() {
 }
 
 #[test]
+fn a_check_says_how_to_reach_a_server_that_needs_a_caller() {
+    let server = Mock::start(json!({"tools": [], "capabilities": {"tools": {}}}), |_, _| text(""));
+    let url = server.target()[1];
+    let named = json!({"mcpServers": {"s": {"url": url, "headers": {"X-User": "${caller:id}"}}}});
+    check(named.clone(), "").says(0, &["s: not checked", "add --as PRINCIPAL"]);
+    check(named, "--as ada").says(0, &["s: 0 tools"]);
+
+    let exchange = json!({"tokenEndpoint": url, "clientId": "a", "clientSecret": "b", "audience": "s"});
+    let exchanging = json!({"mcpServers": {"s": {"url": url, "tokenExchange": exchange}}});
+    check(exchanging.clone(), "").says(0, &["s: not checked", "with a user's token"]);
+    check(exchanging, "--http 0 --auth keys").says(1, &["no caller has a token to exchange"]);
+}
+
+#[test]
 fn a_bridge_serves_a_command_or_a_url_under_its_own_names() {
     run("call add a=40 b=2 --", &[MCPWIRE, "gateway", "--", MCPWIRE, "demo"]).says(0, &["42"]);
     let offers = json!({"tools": [{"name": "who", "inputSchema": {}}], "capabilities": {"tools": {}}});

@@ -121,6 +121,12 @@ impl Config {
         ways.flat_map(Way::caller_values).any(|value| *value != CallerValue::Id)
     }
 
+    /// The names of the servers with `tokenExchange`, which only a caller with an OAuth token can use.
+    pub fn exchanging_tokens(&self) -> impl Iterator<Item = &str> {
+        let servers = self.servers.iter().filter_map(|(_, server)| Some(&server.as_ref().ok()?.connection));
+        servers.filter(|server| server.way.exchange().is_some()).map(|server| server.name.as_str())
+    }
+
     /// How to reach one server.
     pub fn target(&self, name: &str) -> Result<Target, ConfigError> {
         let unknown = || {
