@@ -172,7 +172,9 @@ impl Config {
         let read = |(name, entry): (&str, Node<'_>)| {
             Some((name.to_owned(), ServerConfig::read(name, &entry).transpose()?))
         };
-        let mut servers: Vec<_> = entries(&root, project.as_ref())?.into_iter().filter_map(read).collect();
+        let entries = entries(&root, project.as_ref())?;
+        let placed = entries.iter().try_for_each(|(name, entry)| Settings::refuse_within(name, entry));
+        let mut servers: Vec<_> = entries.into_iter().filter_map(read).collect();
         let names: Vec<_> = servers.iter().map(|(name, _)| name.clone()).collect();
         let mut switched_off = restrictions::switched_off(&root, &names)?;
         // A project's other lists are about the servers of its `.mcp.json`, which is another file.
@@ -186,7 +188,7 @@ impl Config {
             switched_off.push(name.text()?);
         }
         servers.retain(|(name, _)| !switched_off.contains(name));
-        let settings = Settings::read(&root).and_then(|mut settings| {
+        let settings = placed.and_then(|()| Settings::read(&root)).and_then(|mut settings| {
             restrictions::of_file(&root, &names, &mut settings.policy)?;
             Ok(settings)
         });
@@ -250,18 +252,23 @@ impl Settings {
                 "auditArguments" => settings.audit_arguments = value.boolean()?,
                 "idleSeconds" => settings.idle = value.seconds()?,
                 "maxInstances" => settings.max_instances = value.count()?,
-                _ => {
-                    return Err(value.unknown(&[
-                        "policy",
-                        "auditLog",
-                        "auditArguments",
-                        "idleSeconds",
-                        "maxInstances",
-                    ]));
-                }
+                _ => return Err(value.unknown(SETTINGS)),
             }
         }
         Ok(settings)
+    }
+
+    /// One misplaced brace makes the settings a server or a part of one, which would leave the gateway without its
+    /// policy. A server may be called `gateway` all the same.
+    fn refuse_within(name: &str, entry: &Node<'_>) -> Result<(), ConfigError> {
+        let has =
+            |node: &Node<'_>, keys: &[&str]| keys.iter().any(|key| matches!(node.get(key), Ok(Some(_))));
+        let itself =
+            (name == "gateway" && !has(entry, &["command"]) && !has(entry, way::URLS)).then(|| entry.clone());
+        match itself.into_iter().chain(entry.get("gateway").ok().flatten()).find(|node| has(node, SETTINGS)) {
+            Some(node) => Err(node.error(r#""gateway" belongs beside the list of servers, not inside it"#)),
+            None => Ok(()),
+        }
     }
 }
 
@@ -277,6 +284,8 @@ impl Default for Settings {
         }
     }
 }
+
+const SETTINGS: &[&str] = &["policy", "auditLog", "auditArguments", "idleSeconds", "maxInstances"];
 
 /// Where hosts list their servers. The last three are VS Code's settings and workspace files.
 const LISTS: &[&[&str]] =

@@ -73,7 +73,7 @@ impl Way {
             .and_then(|kind| kind.text().ok())
             .unwrap_or_default();
         let kind = kind.to_lowercase();
-        match (entry.get("command")?, first(&["url", "serverUrl", "httpUrl"])?) {
+        match (entry.get("command")?, first(URLS)?) {
             (Some(command), Some(_)) if kind.is_empty() && command.text().as_deref() != Ok("") => {
                 Err(entry.error(r#"give either "command" or "url", or say which with "type""#))
             }
@@ -281,6 +281,7 @@ impl PartialEq for InProcess {
     }
 }
 
+pub(super) const URLS: &[&str] = &["url", "serverUrl", "httpUrl"];
 pub(super) const NOT_A_URL: &str = "expected a URL that starts with http:// or https://";
 
 /// Without these, `npx` and `uvx` fail in a company's network.

@@ -115,3 +115,16 @@ async fn nested_keys_that_restrict_no_tool_are_left_alone() {
     let file = json!({"tools": {"useRipgrep": false}, "mcp": {"allowed": ["my.db"], "inputs": []}});
     assert_eq!(User::local(&start(&url, entry, file).unwrap()).tools().await, ["read"]);
 }
+
+#[tokio::test]
+async fn settings_among_the_servers_keep_the_gateway_from_starting() {
+    let (url, settings) = (serve(offering("s", &["a"])).await, json!({"policy": {"deny": "a"}}));
+    for servers in
+        [json!({"s": {"url": url}, "gateway": settings}), json!({"s": {"url": url, "gateway": settings}})]
+    {
+        let error = Gateway::start(config(servers, json!({}))).unwrap_err().to_string();
+        assert!(error.contains("belongs beside the list of servers"), "{error}");
+    }
+    let named = json!({"gateway": {"url": url, "policy": {"allow": "a"}}});
+    assert_eq!(User::local(&Gateway::start(config(named, json!({}))).unwrap()).tools().await, ["gateway__a"]);
+}
