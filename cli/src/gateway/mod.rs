@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use mcpwire::{Error, Store};
 use mcpwire_gateway::{Audience, Config, Gateway};
+use tokio::task::JoinSet;
 
 use crate::secrets::{KeyOption, NO_KEY};
 use crate::serving::Serving;
@@ -102,7 +103,9 @@ async fn serve(arguments: Arguments, gateway: &Gateway, store: &Store) -> mcpwir
     reload_at_hangup(source, &serving, gateway.clone())?;
     #[cfg(not(unix))]
     drop(source);
-    start_servers(gateway, audience(&serving));
+    // It ends with this function, since a shutdown would have it find every server down.
+    let mut starting = JoinSet::new();
+    starting.spawn(start_servers(gateway, audience(&serving)));
     if let Some(address) = admin {
         crate::admin::serve(&address, gateway.clone(), &supervisor).await?;
     }
@@ -119,13 +122,13 @@ async fn serve(arguments: Arguments, gateway: &Gateway, store: &Store) -> mcpwir
 }
 
 /// A server that cannot start is then in the log before its first caller comes.
-fn start_servers(gateway: &Gateway, audience: Audience) {
+fn start_servers(gateway: &Gateway, audience: Audience) -> impl Future<Output = ()> + Send + use<> {
     let survey = gateway.survey(audience);
-    tokio::spawn(async move {
+    async move {
         if let Some(why) = survey.await.why_empty() {
             tracing::warn!("callers are offered nothing: {why}");
         }
-    });
+    }
 }
 
 #[cfg(unix)]
@@ -136,7 +139,7 @@ fn reload_at_hangup(source: Source, serving: &Serving, gateway: Gateway) -> std:
     let load = move || source.load(limits, false).inspect(|config| warn_of_exchanges(config, takes_tokens));
     let reload = move || match load().and_then(|config| Ok(gateway.reload(config)?)) {
         Ok(()) => {
-            start_servers(&gateway, audience);
+            tokio::spawn(start_servers(&gateway, audience));
             crate::log::note(format_args!("Reloaded {}", file.display()));
         }
         Err(error) => crate::log::note(format_args!(

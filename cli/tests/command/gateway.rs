@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{MCPWIRE, Mock, Ran, run, text};
+use crate::harness::{DEMO, MCPWIRE, Mock, Ran, run, text};
 
 fn check(mut config: Value, options: &str) -> Ran {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -61,6 +61,13 @@ fn a_check_says_how_to_reach_a_server_that_needs_a_caller() {
     let exchanging = json!({"mcpServers": {"s": {"url": url, "tokenExchange": exchange}}});
     check(exchanging.clone(), "").says(0, &["s: not checked", "with a user's token"]);
     check(exchanging, "--http 0 --auth keys").says(1, &["no caller has a token to exchange"]);
+}
+
+#[test]
+fn a_gateway_that_cannot_serve_does_not_blame_its_servers() {
+    let ran = run("gateway --http 0 --auth keys", DEMO);
+    ran.says(1, &["--auth keys needs --store"]);
+    assert!(!ran.err.contains("is down"), "{ran:?}");
 }
 
 #[test]
