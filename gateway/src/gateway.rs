@@ -127,6 +127,11 @@ impl Gateway {
         Ok(())
     }
 
+    /// Logs `warning` once, and has it among those of the [status](Gateway::status) until the config is replaced.
+    pub fn warn(&self, warning: &str) {
+        self.inner.router.setup().report(warning.into());
+    }
+
     /// Whether [`Gateway::readiness`] finds nothing wrong.
     pub fn is_ready(&self) -> bool {
         self.readiness().is_ok()

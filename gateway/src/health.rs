@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mcpwire::wire::write::{self, Object};
 
+use crate::config::Way;
 use crate::setup::{Member, Setup};
 use crate::status::Status;
 use crate::upstreams::{Kind, State};
@@ -58,8 +59,11 @@ fn describe(server: &mut Object<'_>, member: &Member) {
         None => _ = server.raw("lastError", b"null"),
     }
     server.integer("instances", meters.running.load(Relaxed));
+    // The meters outlast a reload that has broken the entry.
+    let is_offered = !matches!(member.config.connection.way, Way::Unresolved(_));
     for kind in Kind::ALL {
-        server.integer(kind.member(), meters.listed[kind as usize].load(Relaxed));
+        let listed = meters.listed[kind as usize].load(Relaxed);
+        server.integer(kind.member(), if is_offered { listed } else { 0 });
     }
     server.integer("starts", meters.starts.load(Relaxed)).integer("failures", meters.failures.load(Relaxed));
     let (counts, mut calls) = (meters.counts(), server.object("calls"));

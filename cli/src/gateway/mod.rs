@@ -142,10 +142,13 @@ fn reload_at_hangup(source: Source, serving: &Serving, gateway: Gateway) -> std:
             tokio::spawn(start_servers(&gateway, audience));
             crate::log::note(format_args!("Reloaded {}", file.display()));
         }
-        Err(error) => crate::log::note(format_args!(
-            "Kept the old config: {}",
-            crate::terminal::block(&error.to_string())
-        )),
+        Err(error) => {
+            gateway.warn("a reload has failed, so the config in use is older than its file");
+            crate::log::note(format_args!(
+                "Kept the old config: {}",
+                crate::terminal::block(&error.to_string())
+            ));
+        }
     };
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {

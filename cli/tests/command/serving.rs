@@ -88,6 +88,22 @@ fn a_log_that_nobody_reads_stops_nothing_and_lost_audit_events_fail_the_exit() {
 }
 
 #[test]
+fn the_status_shows_what_a_reload_has_broken() {
+    let mut gateway = Running::start("warn");
+    assert!(gateway.ask(&request("tools/list", json!({}))).contains("demo__add"));
+    let mut reload = |text: &str, outcome: &str| {
+        std::fs::write(&gateway.config, text).unwrap();
+        kill_process(Pid::from_child(&gateway.child), Signal::HUP).unwrap();
+        assert!(gateway.log.by_ref().lines().any(|line| line.unwrap().starts_with(outcome)));
+        gateway.get("/status")
+    };
+    let status = reload("{", "Kept the old config");
+    assert!(status.contains("a reload has failed") && status.contains(r#""tools":3"#), "{status}");
+    let status = reload(r#"{"servers": {"demo": {"comand": "x"}}}"#, "Reloaded");
+    assert!(!status.contains("a reload has failed") && status.contains(r#""tools":0"#), "{status}");
+}
+
+#[test]
 fn a_reload_that_hangs_stops_neither_calls_nor_probes_nor_the_exit() {
     let mut gateway = Running::start("warn");
     let (path, pid) = (gateway.config.path().to_owned(), Pid::from_child(&gateway.child));
