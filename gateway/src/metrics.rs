@@ -136,6 +136,8 @@ impl Meters {
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let servers = || self.0.iter().map(|(name, meters)| ([("server", name.as_str())], meters));
+        // The calls that reach no server are counted under an empty name.
+        let upstreams = || servers().filter(|([(_, name)], _)| !name.is_empty());
 
         let help = "Tool calls, prompts and reads, by how they ended.";
         let mut family = encoder.encode_descriptor("calls", help, None, MetricType::Counter)?;
@@ -161,7 +163,7 @@ impl Collector for Scrape {
 
         for (name, help, counter) in COUNTERS {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
-            for (labels, meters) in servers() {
+            for (labels, meters) in upstreams() {
                 let count = counter(meters).load(Relaxed);
                 family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)?;
             }
@@ -169,7 +171,7 @@ impl Collector for Scrape {
 
         let help = "Open connections to a server.";
         let mut family = encoder.encode_descriptor("upstream_instances", help, None, MetricType::Gauge)?;
-        servers().try_for_each(|(labels, meters)| {
+        upstreams().try_for_each(|(labels, meters)| {
             family.encode_family(&labels)?.encode_gauge(&(meters.running.load(Relaxed) as i64))
         })
     }

@@ -45,6 +45,12 @@ async fn each_call_is_logged_and_counted_once() {
         );
         assert!(["ada", "made"].iter().all(|word| !gateway.metrics().contains(word)));
         assert_eq!(metric(&gateway, r#"upstream_instances{server="p"}"#), 0);
+        assert!(
+            !gateway
+                .metrics()
+                .lines()
+                .any(|line| line.contains("_upstream_") && line.contains(r#"server="""#))
+        );
     }
 }
 
