@@ -126,7 +126,7 @@ impl Catalogues {
         let (listed, unlisted): (Vec<_>, Vec<_>) =
             setup.members.iter().zip(is_listed).partition(|(_, is_listed)| *is_listed);
         for (member, _) in listed {
-            for warning in member.config.policy.unmatched(&[]) {
+            for warning in member.config.policy.unmatched(false, &[]) {
                 setup.report(format!("server {:?}: {warning}", member.name()));
             }
         }
@@ -135,15 +135,16 @@ impl Catalogues {
         let (personal, unlisted): (Vec<_>, Vec<_>) =
             unlisted.into_iter().partition(|(member, _)| member.is_personal());
         if unlisted.iter().all(|(member, _)| member.roster.state() == State::Down) {
-            let excused: Vec<_> = personal.iter().map(|(member, _)| &member.policy).collect();
+            let excused: Vec<_> =
+                personal.iter().chain(&unlisted).map(|(member, _)| &member.policy).collect();
             let among = match (unlisted.is_empty(), personal.is_empty(), shut.is_empty()) {
-                (false, ..) => " of the servers that answer",
-                (_, false, _) => " of the servers that can be listed without a caller",
-                (.., false) => " of the servers that are open to anyone",
+                (false, ..) => "among the servers that answer, ",
+                (_, false, _) => "among the servers that can be listed without a caller, ",
+                (.., false) => "among the servers that are open to anyone, ",
                 _ => "",
             };
-            let warnings = setup.settings.policy.unmatched(&excused);
-            setup.report_unmatched(warnings.iter().map(|warning| format!("{warning}{among}")).collect());
+            let warnings = setup.settings.policy.unmatched(true, &excused);
+            setup.report_unmatched(warnings.iter().map(|warning| format!("{among}{warning}")).collect());
             let has_all = unlisted.is_empty() && personal.is_empty();
             *check = if has_all { PatternCheck::Final } else { PatternCheck::Current };
         }

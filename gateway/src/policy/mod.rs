@@ -58,8 +58,13 @@ pub(crate) struct Rule {
 impl Policy {
     /// A warning for each pattern or rule that has matched nothing so far, unless it may be meant for one of the
     /// servers that are `unlisted`. Ask once the lists of all the others have been given their [`Access`].
-    pub(crate) fn unmatched(&self, unlisted: &[&ServerPolicy]) -> Vec<String> {
-        self.rules().flat_map(|rule| rule.unmatched(unlisted)).collect()
+    pub(crate) fn unmatched(&self, is_gateways: bool, unlisted: &[&ServerPolicy]) -> Vec<String> {
+        let restricting = self.deny.iter().chain(&self.ask).map(|rule| (rule, false));
+        let allowing = self.allow.iter().flatten().map(|rule| (rule, is_gateways && rule.servers.is_none()));
+        restricting
+            .chain(allowing)
+            .flat_map(|(rule, needs_prefix)| rule.unmatched(needs_prefix, unlisted))
+            .collect()
     }
 
     fn rules(&self) -> impl Iterator<Item = &Rule> {
@@ -84,16 +89,21 @@ impl Rule {
         self.tools.is_none() && self.prompts.is_none() && self.resources.is_none()
     }
 
-    fn unmatched(&self, unlisted: &[&ServerPolicy]) -> Vec<String> {
+    fn unmatched(&self, needs_prefix: bool, unlisted: &[&ServerPolicy]) -> Vec<String> {
         let is_meant = |name: Option<&NamePattern>| unlisted.iter().any(|one| one.may_be_meant(self, name));
         let by_name = |name: &NamePattern| is_meant(Some(name));
+        let advised = |warning: String| match needs_prefix && !warning.contains("__") {
+            true => warning + r#"; the gateway's "allow" needs the server's prefix, as in SERVER__NAME"#,
+            false => warning,
+        };
         let mut warnings: Vec<_> = pattern::unmatched(&self.servers, "server", |_| false)
-            .chain(pattern::unmatched(&self.tools, "tool", by_name))
-            .chain(pattern::unmatched(&self.prompts, "prompt", by_name))
+            .chain(pattern::unmatched(&self.tools, "tool", by_name).map(advised))
+            .chain(pattern::unmatched(&self.prompts, "prompt", by_name).map(advised))
             .chain(pattern::unmatched(&self.resources, "listed resource or template", |_| is_meant(None)))
             .collect();
         let is_narrowed = self.read_only.is_some() || !self.clause.arguments.is_empty();
-        let is_excused = self.tools.iter().chain(&self.prompts).flatten().any(|pattern| pattern.is(by_name));
+        let is_excused = is_meant(None)
+            || self.tools.iter().chain(&self.prompts).flatten().any(|pattern| pattern.is(by_name));
         if warnings.is_empty() && is_narrowed && !is_excused && !self.has_matched.load(Relaxed) {
             let rule = self.clause.describe();
             warnings.push(format!("the rule {rule} matches no tool that has such arguments and hints"));

@@ -178,7 +178,7 @@ fn patterns_that_match_nothing_are_listed() {
     let expected =
         [("dorp", "tool"), ("bd", "server"), ("q", "prompt"), ("x://*", "listed resource or template")];
     assert_eq!(
-        policy.unmatched(&[]),
+        policy.unmatched(true, &[]),
         expected.map(|(one, noun)| format!("the policy's pattern {one:?} matches no {noun}"))
     );
 }

@@ -104,3 +104,13 @@ async fn a_caller_is_told_of_an_unknown_result_type() {
     let told = User::local(&gateway).text("s__a").await;
     assert!(told.contains("sent a result with an unknown resultType"), "{told}");
 }
+
+#[tokio::test]
+async fn a_rule_is_not_blamed_for_a_server_that_is_down_and_a_missing_prefix_is_named() {
+    let servers =
+        json!({"s": {"url": serve(offering("s", &["a"])).await}, "gone": {"command": "mcpwire-missing"}});
+    let allow = json!(["s__*", "a", "gone__b", {"servers": "gone", "tools": "*", "where": {"path": "*.md"}}]);
+    let survey = start(servers, json!({"policy": {"allow": allow}})).survey(Audience::Operator).await;
+    let [warning] = &survey.warnings[..] else { panic!("{survey:?}") };
+    assert!(warning.contains(r#""a" matches no tool"#) && warning.ends_with("SERVER__NAME"), "{warning}");
+}
