@@ -90,6 +90,24 @@ impl AccessOptions {
         Ok((!self.is_open()).then_some(access))
     }
 
+    /// Warns of a store that does not fit `--auth`, as when its path is mistyped or the option is forgotten.
+    pub(crate) fn check_keys(&self, store: &Store) -> impl Future<Output = ()> + Send + use<> {
+        let (store, is_open, takes_keys) = (store.clone(), self.is_open(), self.auth.contains(&Kind::Keys));
+        async move {
+            match keys::has_active(store).await {
+                Some(false) if takes_keys => {
+                    tracing::warn!(
+                        "the store has no active key; check --store, or run `mcpwire keys create NAME`"
+                    );
+                }
+                Some(true) if is_open => {
+                    tracing::warn!("the store has keys, but without --auth keys no caller is asked for one");
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn oauth(&self, issuer: &str, resource: &str) -> mcpwire::Result<OAuthOptions> {
         let options = OAuthOptions::new(issuer, resource);
         let options = self.audience.as_deref().into_iter().fold(options, OAuthOptions::audience);

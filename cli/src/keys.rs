@@ -133,17 +133,25 @@ fn expiry(text: &str) -> Result<SystemTime, &'static str> {
         .ok_or("give a time such as 12h or 90d, or a UTC date such as 2030-01-31 or 2030-01-31T12:00:00Z")
 }
 
-fn describe(key: &KeyRecord) -> Value {
-    let status = match (key.revoked, key.expires) {
+/// `None` if the store cannot tell.
+pub(crate) async fn has_active(store: Store) -> Option<bool> {
+    Some(Keys::new(store).list().await.ok()?.iter().any(|key| status(key) == ACTIVE))
+}
+
+fn status(key: &KeyRecord) -> &'static str {
+    match (key.revoked, key.expires) {
         (Some(_), _) => "revoked",
         (None, Some(expires)) if expires <= SystemTime::now() => "expired",
-        _ => "active",
-    };
+        _ => ACTIVE,
+    }
+}
+
+fn describe(key: &KeyRecord) -> Value {
     json!({
         "name": key.name,
         "prefix": key.prefix,
         "principal": key.principal(),
-        "status": status,
+        "status": status(key),
         "scopes": key.scopes,
         "rateLimit": key.rate.map(|rate| rate.to_string()),
         "created": timestamp(key.created),
@@ -181,5 +189,6 @@ const COLUMNS: [(&str, &str); 9] = [
     ("TOTAL", "total"),
     ("LAST USE", "lastUse"),
 ];
+const ACTIVE: &str = "active";
 /// RFC 3339 ends here.
 const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);

@@ -88,6 +88,7 @@ impl Serving {
                 _ => error.into(),
             })?;
         log::note(format_args!("Serving {}", listener.url()));
+        tokio::spawn(self.access.check_keys(store));
         listener.serve(shutdown).await;
         Ok(())
     }

@@ -74,6 +74,20 @@ fn a_client_without_a_key_is_told_how_to_send_one() {
 }
 
 #[test]
+fn a_store_that_does_not_fit_the_options_gets_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    run(folder.path(), "keys create ada --store keys.db").unwrap();
+    for (options, warning) in
+        [("--auth keys --store kyes.db", "has no active key"), ("--store keys.db", "without --auth keys")]
+    {
+        let mut demo = mcpwire(folder.path(), &format!("demo --http 0 {options}"));
+        let mut demo = Running(demo.stderr(Stdio::piped()).spawn().unwrap());
+        let said = BufReader::new(demo.0.stderr.take().unwrap()).lines().nth(1).unwrap().unwrap();
+        assert!(said.contains(warning), "{said}");
+    }
+}
+
+#[test]
 fn a_key_keeps_its_principal_through_changes() {
     let folder = tempfile::tempdir().unwrap();
     let keys = |words: &str| run(folder.path(), &format!("keys {words} --store keys.db")).unwrap();
