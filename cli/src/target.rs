@@ -150,6 +150,9 @@ impl Target {
             (_, Some(Cause::Unreachable(_))) => {
                 "Check that the program is installed, and that each of its arguments is a word of its own after --"
             }
+            (_, Some(Cause::Unauthorized { problem, .. })) if problem.contains("(allow_host)") => {
+                "Use a host name that the server admits, or start the server with --allow-host"
+            }
             (_, Some(Cause::Unauthorized { .. })) if self.config.is_some() => {
                 "Check this server's \"headers\" in the config file"
             }

@@ -60,8 +60,10 @@ impl Check {
         if let Some(Audience::Principal(principal)) = &caller {
             let scopes =
                 if principal.scopes().is_empty() { "none".into() } else { principal.scopes().join(" ") };
+            let is_guess = self.scope.is_empty() && !store.is_shared();
+            let advice = if is_guess { " (give --store to look up a key's, or --scope)" } else { "" };
             terminal::print(format_args!(
-                "As {}, with the scopes: {}\n",
+                "As {}, with the scopes: {}{advice}\n",
                 line(principal.id()),
                 line(&scopes)
             ))?;

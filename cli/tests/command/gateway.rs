@@ -55,7 +55,7 @@ fn a_check_says_how_to_reach_a_server_that_needs_a_caller() {
     let url = server.target()[1];
     let named = json!({"mcpServers": {"s": {"url": url, "headers": {"X-User": "${caller:id}"}}}});
     check(named.clone(), "").says(0, &["s: not checked", "add --as PRINCIPAL"]);
-    check(named, "--as ada").says(0, &["s: 0 tools"]);
+    check(named, "--as ada").says(0, &["s: 0 tools", "scopes: none (give --store"]);
 
     let exchange = json!({"tokenEndpoint": url, "clientId": "a", "clientSecret": "b", "audience": "s"});
     let exchanging = json!({"mcpServers": {"s": {"url": url, "tokenExchange": exchange}}});

@@ -49,5 +49,7 @@ fn errors_name_the_cause_and_the_next_step() {
     run("call sleep ms=60000 --timeout 3s", DEMO).says(1, &["in time", "--timeout"]);
     let mock = Mock::start(json!({}), |_, _| text(""));
     run("list --url", &[&format!("{}x", mock.target()[1])]).says(1, &["404", "/mcp or /sse"]);
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    run(&format!("list --url http://{closed}/mcp"), &[]).says(1, &[&format!("connect to http://{closed}: ")]);
     run("list -H secret", &mock.target()).says(1, &["--header 'NAME: VALUE'"]);
 }

@@ -125,6 +125,7 @@ async fn a_refusal_names_the_cause_and_never_the_password() {
         ("postgres://ada:hunter2@localhost/db".into(), "redis://HOST:PORT"),
         ("localhost:6379".into(), "redis://HOST:PORT"),
         ("redis://:hunter2@localhost/first".into(), "database"),
+        ("redis://:hunter2@a/b#c@localhost".into(), "percent-encode"),
     ];
     for (place, words) in places {
         let error = mcpwire::store::open(place).await.unwrap_err().to_string();

@@ -26,8 +26,10 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn at(url: &str) -> Result<Self, StoreError> {
         // The URL is not quoted, since it may hold a password.
-        let invalid =
-            |error| unusable("at that URL", format!("{error}; write redis://HOST:PORT or a file's path"));
+        let more = if url.contains('@') { ", and percent-encode any /, ? or # in a password" } else { "" };
+        let invalid = |error| {
+            unusable("at that URL", format!("{error}; write redis://HOST:PORT or a file's path{more}"))
+        };
         let info = url.trim().into_connection_info().map_err(invalid)?;
         if matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
             // The client takes the process's provider, and panics if that is not settled.

@@ -69,7 +69,9 @@ impl Connector {
             Err(_) => (format!("no connection within {CONNECT_TIMEOUT:?}"), false),
         };
         let way = self.proxy.as_ref().map(|proxy| format!(" through the proxy {}", proxy.uri()));
-        let (origin, way) = (&self.origin, way.unwrap_or_default());
+        // With its slash, the origin would read as a URL that has lost its path.
+        let origin = self.origin.to_string();
+        let (origin, way) = (origin.trim_end_matches('/'), way.unwrap_or_default());
         let error = LinkError::from(Cause::Unreachable(format!("cannot connect to {origin}{way}: {reason}")));
         Err(if is_permanent { error.permanent() } else { error })
     }
