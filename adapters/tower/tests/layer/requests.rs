@@ -173,7 +173,9 @@ fn each_message_of_an_allowed_batch_meets_the_rule() {
     for size in SIZES {
         let call = assert_passes(exchange(&denying("x").batches(true), post(&[], &text, size)), &text);
         assert!(call.is_batch() && call.method().is_none() && call.name().is_none());
-        assert_refused(&exchange(&denying("delete").batches(true), post(&[], &text, size)), 403, -32602);
+        let refused = exchange(&denying("delete").batches(true), post(&[], &text, size));
+        assert_refused(&refused, 403, -32602);
+        assert!(refused.answer["id"].is_null(), "{}", refused.answer);
     }
 }
 

@@ -212,10 +212,14 @@ impl Guard {
         self.inspector.summary()
     }
 
-    /// The `application/json` body that refuses the request, with the message's id if that has passed.
+    /// The `application/json` body that refuses the request, with the message's id if that has passed. A batch fails
+    /// as a whole, so its refusal has no id.
     pub fn answer(&self, refused: &Refused) -> Vec<u8> {
         let mut body = Vec::new();
-        self.summary().write_error(&mut body, &refused.error);
+        match self.is_batch() {
+            true => crate::write::error(&mut body, None, &refused.error),
+            false => self.summary().write_error(&mut body, &refused.error),
+        }
         body
     }
 
