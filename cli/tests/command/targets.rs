@@ -46,6 +46,7 @@ fn errors_name_the_cause_and_the_next_step() {
     run("list -- mcpwire-no-such-program", &[]).says(1, &["mcpwire-no-such-program", "is installed"]);
     run("list --", &[MCPWIRE, "nonsense"])
         .says(1, &["the server ended", "unrecognized subcommand", "by itself"]);
+    run("call nope", DEMO).says(1, &[r#"Unknown tool: "nope""#, "(error -32602)"]);
     run("call sleep ms=60000 --timeout 3s", DEMO).says(1, &["in time", "--timeout"]);
     let mock = Mock::start(json!({}), |_, _| text(""));
     run("list --url", &[&format!("{}x", mock.target()[1])]).says(1, &["404", "/mcp or /sse"]);

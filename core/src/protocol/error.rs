@@ -173,9 +173,15 @@ impl From<Failure<'_>> for RpcError {
     }
 }
 
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
 impl fmt::Display for RpcError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (error {})", self.message(), self.code().0)
+        write!(f, "{} (error {})", self.message(), self.code())
     }
 }
 

@@ -8,7 +8,7 @@ use mcpwire_service::upstream::{Cause, LinkError, UpstreamError};
 #[non_exhaustive]
 pub enum ClientError {
     /// The server answered with an error.
-    #[error("the server refused the request: {} (error {})", .0.message().escape_debug(), .0.code().0)]
+    #[error("the server refused the request: {} (error {})", printable(.0.message()), .0.code())]
     Rpc(RpcError),
     /// No answer came: the server is out of reach, has ended, refused access or took too long. See
     /// [`LinkError::cause`].
@@ -27,10 +27,10 @@ pub enum ClientError {
     #[error("the call still needs input after {0} rounds (max_input_rounds)")]
     TooManyRounds(usize),
     /// The call became a task, and someone else cancelled that. This is the server's word on why.
-    #[error("the server's task was cancelled: {}", .0.escape_debug())]
+    #[error("the server's task was cancelled: {}", printable(.0))]
     TaskCancelled(String),
     /// The call became a task, which ended in this error.
-    #[error("the server's task failed: {} (error {})", .0.message().escape_debug(), .0.code().0)]
+    #[error("the server's task failed: {} (error {})", printable(.0.message()), .0.code())]
     TaskFailed(RpcError),
     /// The call became a task, and asking after that gave this error. The task may have run, or still run.
     #[error("the server's task could not be followed: {0}")]
@@ -76,4 +76,16 @@ impl From<UpstreamError> for ClientError {
             UpstreamError::Link(error) => Self::Link(error),
         }
     }
+}
+
+/// A server's words with their control characters escaped. Its own quotes and escapes stay as they are.
+fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '"' | '\'' | '\\' => shown.push(character),
+            _ => shown.extend(character.escape_debug()),
+        }
+    }
+    shown
 }
