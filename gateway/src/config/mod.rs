@@ -261,13 +261,18 @@ impl Settings {
     /// One misplaced brace makes the settings a server or a part of one, which would leave the gateway without its
     /// policy. A server may be called `gateway` all the same.
     fn refuse_within(name: &str, entry: &Node<'_>) -> Result<(), ConfigError> {
-        let has =
-            |node: &Node<'_>, keys: &[&str]| keys.iter().any(|key| matches!(node.get(key), Ok(Some(_))));
-        let itself =
-            (name == "gateway" && !has(entry, &["command"]) && !has(entry, way::URLS)).then(|| entry.clone());
-        match itself.into_iter().chain(entry.get("gateway").ok().flatten()).find(|node| has(node, SETTINGS)) {
-            Some(node) => Err(node.error(r#""gateway" belongs beside the list of servers, not inside it"#)),
-            None => Ok(()),
+        let misplaced = |node: &Node<'_>| {
+            Err(node.error(r#"the gateway's settings belong in "gateway", beside the list of servers"#))
+        };
+        let has_only_settings =
+            entry.members().is_ok_and(|members| members.iter().all(|(key, _)| SETTINGS.contains(key)));
+        let is_no_server = has_only_settings || name == "gateway" && !Way::is_given(entry);
+        if is_no_server && entry.has_any(SETTINGS) || entry.has_any(&["auditLog"]) {
+            return misplaced(entry);
+        }
+        match entry.get("gateway") {
+            Ok(Some(inner)) if inner.has_any(SETTINGS) => misplaced(&inner),
+            _ => Ok(()),
         }
     }
 }

@@ -120,6 +120,10 @@ impl<'a> Node<'a> {
         Ok(self.members()?.into_iter().find(|(other, _)| *other == key).map(|(_, member)| member))
     }
 
+    pub(super) fn has_any(&self, keys: &[&str]) -> bool {
+        self.members().is_ok_and(|members| members.iter().any(|(key, _)| keys.contains(key)))
+    }
+
     /// The value at a path of keys, if each step before the last is an object.
     pub(super) fn at(&self, path: &[&str]) -> Result<Option<Self>, ConfigError> {
         path.iter().try_fold(Some(self.clone()), |node, key| {

@@ -2,6 +2,7 @@
 //! each is honoured or refused. A key that only spares the user a question, such as `autoApprove`, is neither.
 
 use super::node::Node;
+use super::way::Way;
 use super::{ConfigError, rules};
 use crate::policy::{Pattern, Policy, Rule};
 
@@ -50,6 +51,16 @@ pub(super) fn of_entry(entry: &Node<'_>, policy: &mut Policy) -> Result<(), Conf
         }
     }
     Ok(())
+}
+
+/// Whether a restriction in `entry` may be one of the whole file's, which a misplaced brace has put there.
+pub(super) fn may_be_for_all(entry: &Node<'_>) -> bool {
+    let mut paths = SERVER_LISTS
+        .iter()
+        .chain(TOOL_LISTS)
+        .map(|(path, _)| *path)
+        .chain(SWITCHES.iter().map(|(path, _)| *path));
+    !Way::is_given(entry) || paths.any(|path| matches!(entry.at(path), Ok(Some(_))))
 }
 
 /// Those of `servers` that the file's lists of servers switch off.

@@ -79,9 +79,11 @@ impl ServerConfig {
                 _ => {}
             }
         }
-        // The server must not run without a restriction of its entry, but the others can.
-        if let Err(error) = restrictions::of_entry(entry, &mut server.policy) {
-            server.connection.way = Way::Unresolved(error);
+        match restrictions::of_entry(entry, &mut server.policy) {
+            Ok(()) => {}
+            Err(error) if restrictions::may_be_for_all(entry) => return Err(error),
+            // The server must not run without a restriction of its entry, but the others can.
+            Err(error) => server.connection.way = Way::Unresolved(error),
         }
         server.connection.check_credentials(entry)?;
         Ok(Some(server))

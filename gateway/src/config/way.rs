@@ -95,6 +95,11 @@ impl Way {
         }
     }
 
+    /// Whether `entry` names a command or a URL, as a server's does.
+    pub(super) fn is_given(entry: &Node<'_>) -> bool {
+        entry.has_any(&["command"]) || entry.has_any(URLS)
+    }
+
     /// What has to be filled in for each caller.
     pub(crate) fn caller_values(&self) -> impl Iterator<Item = &CallerValue> {
         let pairs = match self {
@@ -281,7 +286,7 @@ impl PartialEq for InProcess {
     }
 }
 
-pub(super) const URLS: &[&str] = &["url", "serverUrl", "httpUrl"];
+const URLS: &[&str] = &["url", "serverUrl", "httpUrl"];
 pub(super) const NOT_A_URL: &str = "expected a URL that starts with http:// or https://";
 
 /// Without these, `npx` and `uvx` fail in a company's network.

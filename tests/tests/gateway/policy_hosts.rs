@@ -119,11 +119,23 @@ async fn nested_keys_that_restrict_no_tool_are_left_alone() {
 #[tokio::test]
 async fn settings_among_the_servers_keep_the_gateway_from_starting() {
     let (url, settings) = (serve(offering("s", &["a"])).await, json!({"policy": {"deny": "a"}}));
-    for servers in
-        [json!({"s": {"url": url}, "gateway": settings}), json!({"s": {"url": url, "gateway": settings}})]
-    {
-        let error = Gateway::start(config(servers, json!({}))).unwrap_err().to_string();
-        assert!(error.contains("belongs beside the list of servers"), "{error}");
+    for (key, value) in [
+        ("gateway", &settings),
+        ("auditLog", &json!("audit.jsonl")),
+        ("permissions", &json!({"deny": ["mcp__s__a"]})),
+        ("deniedMcpServers", &json!(["s"])),
+    ] {
+        for servers in [json!({"s": {"url": url}, key: value}), json!({"s": {"url": url, key: value}})] {
+            assert!(Gateway::start(config(servers.clone(), json!({}))).is_err(), "{servers}");
+        }
+    }
+    for (key, value, complaint) in [
+        ("gatway", &settings, "beside the list of servers"),
+        ("tools", &json!({"exclude": ["a"]}), "restriction"),
+        ("mcp", &json!({"excluded": ["s"]}), "restriction"),
+    ] {
+        let error = Gateway::start(config(json!({"s": {"url": url}, key: value}), json!({}))).unwrap_err();
+        assert!(error.to_string().contains(complaint), "{error}");
     }
     let named = json!({"gateway": {"url": url, "policy": {"allow": "a"}}});
     assert_eq!(User::local(&Gateway::start(config(named, json!({}))).unwrap()).tools().await, ["gateway__a"]);
