@@ -67,6 +67,23 @@ impl ElicitResult {
         Self { content: Some(content), ..ElicitAction::Accept.into() }
     }
 
+    /// The person submitted a form with the fields of `values`, which is a struct, a map or a `json!` object.
+    ///
+    /// ```
+    /// use mcpwire::{model::ElicitResult, serde_json::json};
+    ///
+    /// let answer = ElicitResult::accept_with(json!({"guests": 2}))?;
+    /// assert_eq!(answer.content.unwrap()["guests"], 2);
+    /// assert!(ElicitResult::accept_with(2).is_err());
+    /// # Ok::<(), mcpwire::Error>(())
+    /// ```
+    pub fn accept_with(values: impl Serialize) -> crate::Result<Self> {
+        match serde_json::to_value(values)? {
+            Value::Object(content) => Ok(Self::accept(content)),
+            _ => Err(crate::Error::new("The values of a form must be a struct or a JSON object")),
+        }
+    }
+
     /// The person said no.
     pub fn decline() -> Self {
         ElicitAction::Decline.into()

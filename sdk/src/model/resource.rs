@@ -132,3 +132,18 @@ object! {
         ..cacheable,
     }
 }
+
+impl ReadResourceResult {
+    /// The contents that are text, joined with line breaks.
+    ///
+    /// ```
+    /// use mcpwire::model::{ReadResourceResult, ResourceContents};
+    ///
+    /// let mut result = ReadResourceResult::default();
+    /// result.contents = ["one", "two"].map(|text| ResourceContents::text("notes://a", text)).into();
+    /// assert_eq!(result.text(), "one\ntwo");
+    /// ```
+    pub fn text(&self) -> String {
+        self.contents.iter().filter_map(|part| part.text.as_deref()).collect::<Vec<_>>().join("\n")
+    }
+}

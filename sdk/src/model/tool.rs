@@ -1,5 +1,7 @@
 //! Listing and calling tools.
 
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::content::joined_text;
@@ -107,6 +109,42 @@ impl CallToolResult {
     /// The text blocks, joined with line breaks.
     pub fn text(&self) -> String {
         joined_text(self.content.iter())
+    }
+
+    /// Reads the structured content as a `T`. It fails with the tool's own message if the tool failed, and also if
+    /// there is no structured content or it is not a `T`.
+    ///
+    /// Before 2026-07-28, servers send a value that is not an object as `{"result": ...}`. That is read too.
+    ///
+    /// ```
+    /// use mcpwire::{model::CallToolResult, serde_json::json};
+    ///
+    /// let mut result = CallToolResult::default();
+    /// for sent in [json!([2, 3]), json!({"result": [2, 3]})] {
+    ///     result.structured_content = Some(sent.into());
+    ///     assert_eq!(result.decode::<Vec<u8>>()?, [2, 3]);
+    /// }
+    /// assert!(result.decode::<String>().is_err());
+    ///
+    /// let failure = CallToolResult::error("No such note").decode::<Vec<u8>>();
+    /// assert_eq!(failure.unwrap_err().to_string(), "No such note");
+    /// # Ok::<(), mcpwire::Error>(())
+    /// ```
+    pub fn decode<T: DeserializeOwned>(&self) -> crate::Result<T> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Wrapped<T> {
+            result: T,
+        }
+        if self.is_error() {
+            return Err(crate::Error::new(self.text()));
+        }
+        let content =
+            self.structured_content.as_ref().ok_or("The tool's result has no structured content")?;
+        content.decode().or_else(|error| match content.decode() {
+            Ok(Wrapped { result }) if content.is_object() => Ok(result),
+            _ => Err(error.into()),
+        })
     }
 
     /// Whether the tool failed.
