@@ -146,6 +146,12 @@ impl Lasting {
     }
 }
 
+impl Drop for Lasting {
+    fn drop(&mut self) {
+        self.limits.get_mut().values().for_each(|(pool, _)| pool.clear());
+    }
+}
+
 impl Member {
     fn new(config: ServerConfig, settings: &Settings, lasting: &Lasting, earlier: &[Self]) -> Self {
         let (connection, name) = (&config.connection, &config.connection.name);

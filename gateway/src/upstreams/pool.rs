@@ -42,6 +42,12 @@ impl Pool {
         self.0.lock().max_instances = max_instances;
     }
 
+    /// Lets go of the instances, each of which holds the pool in turn.
+    pub(crate) fn clear(&self) {
+        let entries = std::mem::take(&mut self.0.lock().entries);
+        drop(entries);
+    }
+
     /// The channel whose parked call `retry` resumes.
     pub(crate) fn holder(&self, retry: &Request) -> Option<Lease> {
         let channels: Vec<_> =

@@ -10,7 +10,8 @@ use mcpwire_service::{Call, Event, Filter, Request, Service};
 use serde_json::{Value, json};
 
 use crate::fixtures::{
-    Log, User, config, listing, metric, offering, puppet, reply, saying, scripted, serve, soon, start, text,
+    Log, User, config, eventually, listing, metric, offering, puppet, reply, saying, scripted, serve, soon,
+    start, text,
 };
 
 /// A server with one of everything. A subscriber hears at once of both resources, asked for or not.
@@ -257,4 +258,22 @@ async fn a_login_serves_only_the_local_user_unless_it_is_shared() {
     for user in [User::named(&gateway, "bob", &[]), stranger] {
         assert_eq!([user.text("own__t").await, user.text("lent__t").await], ["none", "Bearer mine"]);
     }
+}
+
+#[tokio::test]
+async fn a_gateway_that_is_dropped_lets_go_of_its_credentials() {
+    let url = serve(scripted(|request| match request.params().name() {
+        Some(_) => saying("done"),
+        None => reply(listing(&["t"])),
+    }))
+    .await;
+    let login = Arc::new(Login);
+    let kept = Arc::downgrade(&login);
+    let config =
+        config(json!({"own": {"url": url}}), json!({})).with_credentials(move |_| Some(login.clone()));
+    let gateway = Gateway::start(config).unwrap();
+    assert_eq!(User::local(&gateway).text("own__t").await, "done");
+    gateway.shutdown().await;
+    drop(gateway);
+    eventually(async || kept.strong_count() == 0).await;
 }
