@@ -39,7 +39,8 @@ pub(crate) struct Offer {
     pub(crate) access: Access,
     pub(crate) mirrors: Vec<Mirror>,
     pub(crate) job_role: Option<JobRole>,
-    pub(super) template: Option<UriTemplate>,
+    /// Present for a template. It is compiled when a URI is first matched against it.
+    template: Option<OnceLock<Option<UriTemplate>>>,
     /// Its server has an MCP App, which may call it by its own name.
     pub(super) is_for_apps: bool,
     /// Only apps are to call it.
@@ -132,7 +133,7 @@ impl Offers {
         Ok(Offer {
             listing: listing::with_texts(entry, [(key, public.clone())]).into(),
             job_role: is_per_caller(entry).then_some(JobRole::PerCaller),
-            template: (kind == Kind::Templates).then(|| UriTemplate::new(&own).ok()).flatten(),
+            template: (kind == Kind::Templates).then(OnceLock::new),
             ..Offer::unlisted(public, &own, access)
         })
     }
@@ -176,6 +177,13 @@ impl Offers {
 }
 
 impl Offer {
+    /// Whether it is a template that can expand to `uri`.
+    pub(super) fn expands_to(&self, uri: &str) -> bool {
+        let Some(template) = &self.template else { return false };
+        let compiled = template.get_or_init(|| UriTemplate::new(&self.public).ok());
+        compiled.as_ref().is_some_and(|template| template.matches(uri))
+    }
+
     fn unlisted(public: String, own: &str, access: Access) -> Self {
         Self {
             original: (public != own).then(|| own.into()),

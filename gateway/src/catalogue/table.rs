@@ -157,7 +157,7 @@ impl Catalogue {
     pub(super) fn find(&self, kind: Kind, key: &str) -> Option<(usize, Position)> {
         let by_template = || {
             let templates = &self.sections[Kind::Templates as usize].entries;
-            let fits = |offer: &Offer| offer.template.as_ref().is_some_and(|template| template.matches(key));
+            let fits = |offer: &Offer| offer.expands_to(key);
             Some(Position(Kind::Templates, templates.iter().position(|(_, offer)| fits(offer))?))
         };
         let position = match self.sections[kind as usize].by_key.get(key) {
