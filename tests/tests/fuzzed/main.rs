@@ -107,4 +107,4 @@ const RESPONSE: &str = concat!(
     r"|transfer-encoding: chunked|connection: (close|keep-alive)|x: [a-c é]{0,3})\r\n){0,3}\r\n",
     r"((2|02|2;x|2 |3|g)\r\n[a-c]{2}\r\n){0,3}(0\r\n(x: y\r\n)?\r\n|0\r\n|\r\n)?",
 );
-const SCRIPT: &str = "[0-7]{10}(\n[0-3](t|t|t|w|a|c|[bq!uhevynrx])[0-9]{3}){1,30}";
+const SCRIPT: &str = "[0-7]{13}(\n[0-3](t|t|t|w|w|a|c|[bq!uhevyn]|[rslx])[0-9]{3}){1,30}";

@@ -8,7 +8,7 @@ use bytes::{Buf, Bytes};
 use http::{HeaderMap, Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
-use mcpwire_http::call::Fetcher;
+use mcpwire_http::call::{Fetcher, test_util};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// The first byte gives the size of the pieces, and the rest is what the server sends before it closes.
@@ -49,7 +49,7 @@ type Reading = Result<(StatusCode, HeaderMap, Bytes), String>;
 
 async fn ours(server: Playback) -> Reading {
     let fetcher = Fetcher::new(&"http://localhost".parse().unwrap()).unwrap();
-    fetcher.lend(server);
+    test_util::dial_with(move || Ok(server.clone()));
     let explain = |error: mcpwire_service::upstream::LinkError| error.cause().to_string();
     let mut response = fetcher.fetch(request(Bytes::from_static(b"{}"))).await.map_err(explain)?;
     let body = response.bytes(usize::MAX).await.map_err(explain)?;
@@ -76,6 +76,7 @@ fn request<B>(body: B) -> Request<B> {
 }
 
 /// A socket that is silent until it is written to.
+#[derive(Clone)]
 struct Playback {
     rest: Bytes,
     piece: usize,

@@ -77,6 +77,10 @@ impl Connector {
     }
 
     async fn open(&self) -> Result<Box<dyn Socket>, Failure> {
+        #[cfg(feature = "test-util")]
+        if let Some(dialled) = super::test_util::dial() {
+            return Ok(dialled?);
+        }
         // The proxy is the user's own choice, wherever it is.
         let reach = if self.proxy.is_some() { Reach::Any } else { self.reach };
         let mut tcp = HttpConnector::new_with_resolver(Resolver(reach));

@@ -18,7 +18,7 @@ use mcpwire_service::upstream::{Cause, Inbox, LinkError};
 use url::{Position, Url};
 
 use super::Reach;
-use super::connection::{Connection, Socket};
+use super::connection::Connection;
 use super::connector::Connector;
 use super::decoder::Decoder;
 use super::pool::Pool;
@@ -77,12 +77,6 @@ impl Fetcher {
         let rest = self.encode_head(&parts.uri, &parts.headers);
         let head = |out: &mut Vec<u8>| out.extend([parts.method.as_str().as_bytes(), &rest].concat());
         self.send(head, &body.into()).await
-    }
-
-    /// Has the next request go over `socket`, for tests of the response parser.
-    #[doc(hidden)]
-    pub fn lend(&self, socket: impl Socket + 'static) {
-        self.0.pool.put(Connection::new(Box::new(socket)));
     }
 
     /// The lines of a request's head, from after its method.

@@ -17,6 +17,8 @@ mod remote;
 mod response;
 mod streamable;
 mod target;
+#[cfg(feature = "test-util")]
+pub mod test_util;
 mod transcript;
 
 use std::sync::Arc;

@@ -1,8 +1,11 @@
 //! What each caller has asked for, and so what it may receive.
 
-use serde_json::{Value, json};
+use mcpwire_core::{Json, Kind};
 
-use super::servers::with_runs;
+use super::draft::Draft;
+use super::policy::{Policy, Use};
+use super::script::Transport;
+use super::servers::{Run, with_runs};
 
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
@@ -11,12 +14,16 @@ pub(super) struct Ledger {
     pub(super) questions: Vec<Question>,
     /// A connection for each line that has no id to answer with.
     pub(super) broken_lines: Vec<usize>,
+    /// The call that finds this out fails if the connection is shared, since it must not turn into a shared session.
+    pub(super) far_has_changed_era: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct Call {
     pub(super) connection: usize,
-    pub(super) request: Value,
+    pub(super) request: Draft,
+    /// As JSON.
+    pub(super) id: String,
     /// Unique to the call and its retries, whereas callers use the same few ids and tokens.
     pub(super) tag: String,
     pub(super) state: State,
@@ -26,6 +33,27 @@ pub(super) struct Call {
     pub(super) batched: bool,
     /// The HTTP request that carries it.
     pub(super) post: Option<usize>,
+    /// A restart or a lost session may keep its cancellation from its handler.
+    pub(super) is_cut_off: bool,
+    /// Those that were in force while it was open. None is, for a call that was refused for its session.
+    pub(super) policies: Vec<Policy>,
+    pub(super) transport: Transport,
+    /// The caller has accepted a question about it.
+    pub(super) is_approved: bool,
+}
+
+impl Call {
+    /// The name of the gateway's upstream that it goes to.
+    pub(super) fn upstream(&self) -> &str {
+        let name = self.request.subject.as_deref();
+        name.and_then(|name| name.split_once("__")).map_or("", |(upstream, _)| upstream)
+    }
+
+    pub(super) fn may_run(&self, tool: &str, ms: Option<u64>) -> bool {
+        let Self { transport, is_approved, .. } = *self;
+        let used = Use { upstream: self.upstream(), tool, ms, transport, is_approved };
+        self.policies.iter().any(|policy| policy.admits(used))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,57 +70,58 @@ pub(super) enum State {
 pub(super) struct Question {
     pub(super) call: usize,
     /// A legacy request, or a result that says "input required".
-    pub(super) message: Value,
+    pub(super) message: String,
 }
 
 impl Ledger {
     /// The lowest id that the connection is not using. Half of them are strings, which look like the others.
-    pub(super) fn free_id(&self, connection: usize) -> Value {
-        let is_free = |id: &Value| self.find(connection, |call| call.request["id"] == *id).is_none();
-        (1..).flat_map(|number| [json!(number), json!(number.to_string())]).find(is_free).unwrap()
+    pub(super) fn free_id(&self, connection: usize) -> String {
+        let id = |index: usize| {
+            if index % 2 == 0 { format!("{}", index / 2) } else { format!("\"{}\"", index / 2) }
+        };
+        (2..).map(id).find(|id| self.find(connection, |call| call.id == *id).is_none()).unwrap()
     }
 
     /// Takes a message that came on `connection`, in the response to `post` if that is HTTP.
-    pub(super) fn receive(&mut self, connection: usize, post: Option<usize>, message: &Value) {
-        if let Value::Array(batch) = message {
-            return batch.iter().for_each(|message| self.receive(connection, post, message));
+    pub(super) fn receive(&mut self, connection: usize, post: Option<usize>, message: Json<'_>) {
+        if message.kind() == Kind::Array {
+            return message.elements().for_each(|message| self.receive(connection, post, message));
         }
-        assert_eq!(message["jsonrpc"], "2.0", "{message}");
-        let text = message.to_string();
-        let tags: Vec<_> = text.split('@').skip(1).step_by(2).collect();
-        let (params, is_reply) = (&message["params"], message.get("method").is_none());
-        let subscription = &params["_meta"]["io.modelcontextprotocol/subscriptionId"];
+        let [version, id, method, params, result, error] =
+            message.pick(["jsonrpc", "id", "method", "params", "result", "error"]);
+        assert!(version.is_some_and(|version| version.says("2.0")), "{message}");
+        let tags: Vec<_> = message.as_str().split('@').skip(1).step_by(2).collect();
+        let [token, meta] = params.unwrap_or(Json::EMPTY_OBJECT).pick(["progressToken", "_meta"]);
+        let subscription = meta.and_then(|meta| meta.get("io.modelcontextprotocol/subscriptionId"));
+        let is_reply = method.is_none();
 
-        let addressee = if is_reply && message.get("id").is_none() {
+        let addressee = if is_reply && id.is_none() {
             let cause = self.broken_lines.iter().position(|sender| *sender == connection);
             self.broken_lines.remove(cause.unwrap_or_else(|| panic!("nothing called for {message}")));
-            return assert!(message["error"].is_object() && tags.is_empty(), "{message}");
-        } else if is_reply {
-            self.find(connection, |call| call.request["id"] == message["id"])
-        } else if message["method"] == "notifications/progress" {
-            self.find(connection, |call| {
-                call.request["params"]["_meta"]["progressToken"] == params["progressToken"]
-            })
-        } else if !subscription.is_null() {
-            self.find(connection, |call| call.request["id"] == *subscription)
+            return assert!(error.is_some_and(Json::is_object) && tags.is_empty(), "{message}");
+        } else if let Some(id) = id.filter(|_| is_reply).or(token).or(subscription) {
+            self.find(connection, |call| call.id == id.as_str())
         } else if let Some(tag) = tags.first() {
             self.find(connection, |call| call.tag.trim_matches('@') == *tag)
         } else {
-            return;
+            return assert!(!method.is_some_and(|method| method.says("notifications/progress")), "{message}");
         };
         let index = addressee.unwrap_or_else(|| panic!("no call of {connection} awaits {message}: {self:?}"));
         let call = &mut self.calls[index];
         assert_eq!(call.post, post, "{message} came in another call's response");
         assert!(tags.iter().all(|tag| *tag == call.tag.trim_matches('@')), "{message} is not for {call:?}");
 
+        let [content, kind] = result.unwrap_or(Json::EMPTY_OBJECT).pick(["content", "resultType"]);
         if is_reply {
-            assert_ne!(message.get("result").is_some(), message.get("error").is_some(), "{message}");
-            let succeeded = message["result"]["content"][0]["text"] == *call.tag;
-            assert!(succeeded || !call.must_succeed, "{call:?} got {message}");
+            assert_ne!(result.is_some(), error.is_some(), "{message}");
+            let text = content.and_then(|content| content.elements().next()?.get("text"));
+            let is_excused = !call.must_succeed
+                || self.far_has_changed_era && message.as_str().contains("changed its protocol version");
+            assert!(text.is_some_and(|text| text.says(&call.tag)) || is_excused, "{call:?} got {message}");
             call.state = State::Over;
         }
-        if message["result"]["resultType"] == "input_required" || !is_reply && message.get("id").is_some() {
-            self.questions.push(Question { call: index, message: message.clone() });
+        if kind.is_some_and(|kind| kind.says("input_required")) || !is_reply && id.is_some() {
+            self.questions.push(Question { call: index, message: message.as_str().into() });
         }
     }
 
@@ -102,12 +131,35 @@ impl Ledger {
         assert!(unanswered.is_none(), "no reply came to {:?}", unanswered.map(|index| &self.calls[index]));
     }
 
+    /// The request `post` was refused because its session is unknown.
+    pub(super) fn refuse(&mut self, connection: usize, post: Option<usize>) {
+        for call in self.calls.iter_mut().filter(|call| (call.connection, call.post) == (connection, post)) {
+            call.state = State::Over;
+            call.policies.clear();
+        }
+    }
+
+    pub(super) fn cut_off(&mut self, affects: impl Fn(&Call) -> bool) {
+        for call in self.calls.iter_mut().filter(|call| affects(call)) {
+            (call.is_cut_off, call.must_succeed) = (true, false);
+        }
+    }
+
+    /// No handler may have run twice for one call, or against the policy.
+    pub(super) fn check_runs(&self, runs: &[Run]) {
+        for (index, run) in runs.iter().enumerate().filter(|(_, run)| run.tag.starts_with('@')) {
+            assert!(runs[..index].iter().all(|earlier| earlier.tag != run.tag), "a call ran twice: {run:?}");
+            let admits = |call: &Call| call.tag == run.tag && call.may_run(run.tool, run.ms);
+            assert!(self.calls.iter().any(admits), "{run:?} was not admitted: {self:?}");
+        }
+    }
+
     /// The service has read all that was sent, so cancelled calls must have stopped.
     pub(super) fn settle(&mut self) {
         for call in self.calls.iter_mut().filter(|call| call.state == State::Cancelling) {
-            let is_running = with_runs(|runs| runs.contains(&(call.tag.clone(), true)));
-            assert!(!is_running, "{call:?} runs on after its cancellation");
-            call.state = if call.batched { State::Abandoned } else { State::Over };
+            let is_running = with_runs(|runs| runs.iter().any(|run| run.tag == call.tag && !run.is_over));
+            assert!(!is_running || call.is_cut_off, "{call:?} runs on after its cancellation");
+            call.state = if call.batched || call.is_cut_off { State::Abandoned } else { State::Over };
         }
     }
 

@@ -1,31 +1,61 @@
 //! Reads any bytes as a script. Each byte that chooses among `n` things counts modulo `n`, from `0`.
 //!
-//! The first line has a byte for the limits, one for the revision of the gateway's far upstream, and two for
-//! each of four callers: its transport and its revision. Each further line is a caller, a verb and operands.
+//! The first line has a byte for the limits, one for the revision of the gateway's far upstream, two for each of four
+//! callers (its transport and its revision), and one each for the far upstream's transport, the gateway's policy and
+//! the store. Each further line is a caller, a verb and operands.
 
 use mcpwire::Revision;
-use serde_json::{Value, json};
+use serde_json::json;
+
+use super::draft::Draft;
+use super::policy::Policy;
 
 pub(super) struct Script<'a> {
     /// Only two calls of a connection run at once, and the others wait in its queue.
     pub(super) tight: bool,
     pub(super) far_revision: Revision,
     pub(super) callers: [(Transport, Revision); 4],
+    pub(super) far_transport: FarTransport,
+    pub(super) policy: Policy,
+    /// Legacy sessions over HTTP are kept in a store, so they outlive a restart.
+    pub(super) has_store: bool,
     pub(super) steps: Vec<(usize, Step<'a>)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Transport {
     Stream,
     Http,
     AuthenticatedHttp,
 }
 
-/// An operand that is a `usize` chooses among the caller's open calls or questions.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FarTransport {
+    Stream,
+    Http,
+    SharedHttp,
+}
+
 pub(super) enum Step<'a> {
+    Act(Action<'a>),
+    Yield,
+    Wait(u64),
+    Announce,
+    Reload(Policy),
+    /// The HTTP endpoint drains, while a new one takes the requests.
+    Restart,
+    LoseFarSessions,
+    RestartFar {
+        downtime: u64,
+        changes_era: bool,
+    },
+}
+
+/// What one caller does. An operand that is a `usize` chooses among the caller's open calls or questions.
+pub(super) enum Action<'a> {
     Call(Tool),
     Batch(Vec<Tool>),
-    Request(String, Value),
+    Request(Draft),
     BrokenLine(&'a [u8]),
     Cancel(usize),
     /// Cancels an id that only other callers may be using.
@@ -35,11 +65,6 @@ pub(super) enum Step<'a> {
     Answer(usize, &'static str),
     Close,
     Vanish,
-    Yield,
-    Wait(u64),
-    Announce,
-    Reload,
-    BreakUpstream,
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +86,10 @@ impl<'a> Script<'a> {
             tight: setup.below(4) == 1,
             far_revision: revision(&mut setup),
             callers: std::array::from_fn(|_| (setup.pick(&transports), revision(&mut setup))),
-            steps: lines.take(48).map(|mut line| (line.below(4), line.step())).collect(),
+            far_transport: setup.pick(&[FarTransport::Stream, FarTransport::Http, FarTransport::SharedHttp]),
+            policy: setup.pick(&Policy::ALL),
+            has_store: setup.below(2) == 1,
+            steps: lines.take(MOST_STEPS).map(|mut line| (line.below(4), line.step())).collect(),
         }
     }
 }
@@ -70,39 +98,43 @@ struct Bytes<'a>(&'a [u8]);
 
 impl<'a> Bytes<'a> {
     fn step(mut self) -> Step<'a> {
-        const VERBS: &[u8] = b"tbqj!cuhaevywnrx";
+        const VERBS: &[u8] = b"tbqj!cuhaevywnrslx";
         let verb = self.0.split_off_first().copied().unwrap_or(b'y');
-        match if VERBS.contains(&verb) { verb } else { VERBS[usize::from(verb) % VERBS.len()] } {
-            b't' => Step::Call(self.tool()),
-            b'b' => Step::Batch((0..self.0.len().div_ceil(3).clamp(1, 4)).map(|_| self.tool()).collect()),
+        Step::Act(match if VERBS.contains(&verb) { verb } else { VERBS[usize::from(verb) % VERBS.len()] } {
+            b't' => Action::Call(self.tool()),
+            b'b' => Action::Batch((0..self.0.len().div_ceil(3).clamp(1, 4)).map(|_| self.tool()).collect()),
             b'q' => {
                 let (method, params) = self.pick(&REQUESTS);
-                Step::Request(method.into(), params.parse().unwrap())
+                Action::Request(Draft::new(method, params.parse().unwrap()))
             }
             // Any method and parameters, short of forging a tag or starting a second session.
             b'j' => match serde_json::from_slice::<(String, serde_json::Map<_, _>)>(self.0) {
                 Ok(request) if request.0 != "initialize" && !json!(request).to_string().contains('@') => {
-                    Step::Request(request.0, request.1.into())
+                    Action::Request(Draft::new(&request.0, request.1))
                 }
-                _ => Step::Yield,
+                _ => return Step::Yield,
             },
-            b'!' => Step::BrokenLine(self.0),
-            b'c' => Step::Cancel(self.below(256)),
-            b'u' => Step::CancelUnused,
-            b'h' => Step::HangUp(self.below(256)),
-            b'a' => Step::Answer(self.below(256), self.pick(&["accept", "decline", "nonsense"])),
-            b'e' => Step::Close,
-            b'v' => Step::Vanish,
-            b'w' => Step::Wait(self.pick(&WAITS).max(1)),
-            b'n' => Step::Announce,
-            b'r' => Step::Reload,
-            b'x' => Step::BreakUpstream,
-            _ => Step::Yield,
-        }
+            b'!' => Action::BrokenLine(self.0),
+            b'c' => Action::Cancel(self.below(256)),
+            b'u' => Action::CancelUnused,
+            b'h' => Action::HangUp(self.below(256)),
+            b'a' => Action::Answer(self.below(256), self.pick(&["accept", "decline", "nonsense"])),
+            b'e' => Action::Close,
+            b'v' => Action::Vanish,
+            b'w' => return Step::Wait(self.pick(&WAITS).max(1)),
+            b'n' => return Step::Announce,
+            b'r' => return Step::Reload(self.pick(&Policy::ALL)),
+            b's' => return Step::Restart,
+            b'l' => return Step::LoseFarSessions,
+            b'x' => {
+                return Step::RestartFar { downtime: self.pick(&[0, 50]), changes_era: self.below(2) == 1 };
+            }
+            _ => return Step::Yield,
+        })
     }
 
     fn tool(&mut self) -> Tool {
-        let (name, upstream) = (self.pick(&["echo", "work", "ask"]), self.below(3));
+        let (name, upstream) = (self.pick(&["echo", "work", "ask", "guarded"]), self.below(3));
         Tool { name, upstream, ms: WAITS.get(self.below(WAITS.len() + 1)).copied() }
     }
 
@@ -114,6 +146,8 @@ impl<'a> Bytes<'a> {
         self.0.split_off_first().map_or(0, |byte| usize::from(byte.wrapping_sub(b'0')) % count)
     }
 }
+
+const MOST_STEPS: usize = 32;
 
 /// In milliseconds. The last is long enough for a pending HTTP reply to become a stream.
 const WAITS: [u64; 7] = [0, 1, 2, 4, 50, 600, 16_000];

@@ -1,84 +1,63 @@
-//! The server that scripts talk to, and the gateway in front of it.
+//! The server that scripts talk to, and a record of what its handlers have run.
 
 use std::cell::RefCell;
 use std::time::Duration;
 
 use mcpwire::prelude::*;
-use mcpwire::service::upstream::{Upstream, UpstreamOptions};
-use mcpwire::service::{Request, Service};
-use mcpwire::{Method, Revision, RpcError, stdio};
-use mcpwire_gateway::{Config, Gateway};
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 
 /// Every tool puts the tag of its call into all that it sends.
 pub(super) fn server() -> Server {
     SERVER.with(Server::clone)
 }
 
-/// The tags of the calls of `work` that have begun, and whether each is still running.
-pub(super) fn with_runs<T>(look: impl FnOnce(&mut Vec<(String, bool)>) -> T) -> T {
+/// A handler that has begun. `ask` is not recorded, since it runs again after each answer.
+#[derive(Debug)]
+pub(super) struct Run {
+    pub(super) tag: String,
+    pub(super) tool: &'static str,
+    pub(super) ms: Option<u64>,
+    pub(super) is_over: bool,
+}
+
+pub(super) fn with_runs<T>(look: impl FnOnce(&mut Vec<Run>) -> T) -> T {
     RUNS.with_borrow_mut(look)
 }
 
-/// A gateway with the server behind it three times: see [`PREFIXES`].
-pub(super) struct Fleet {
-    pub(super) gateway: Gateway,
-    far: Upstream,
-    far_end: JoinHandle<mcpwire::Result<()>>,
-}
+/// Ends its run when it is dropped.
+struct Running(usize);
 
-/// The server speaks 2026-07-28, the newest legacy revision, and any revision over a stream that can break.
-pub(super) const PREFIXES: [&str; 3] = ["new__", "old__", "far__"];
-
-impl Fleet {
-    pub(super) async fn start(far_revision: Revision) -> Self {
-        let ((input, replies), (requests, output)) = (tokio::io::duplex(4096), tokio::io::duplex(4096));
-        let far_end = tokio::spawn(server().serve_stream(requests, replies));
-        let options = UpstreamOptions::default().revision(far_revision);
-        let far = stdio::connect_stream(input, output, options).await.unwrap();
-        Self { gateway: Gateway::start(config(&far)).unwrap(), far, far_end }
-    }
-
-    /// Replaces every upstream's connection.
-    pub(super) fn reload(&self) {
-        self.gateway.reload(config(&self.far)).unwrap();
-    }
-
-    pub(super) fn break_far_stream(&self) {
-        self.far_end.abort();
+impl Running {
+    fn begin(tool: &'static str, tag: &str, ms: Option<u16>) -> Self {
+        with_runs(|runs| {
+            runs.push(Run { tag: tag.into(), tool, ms: ms.map(u64::from), is_over: false });
+            Self(runs.len() - 1)
+        })
     }
 }
 
-fn config(far: &Upstream) -> Config {
-    let behind = server();
-    let old = move |request: &Request| match request.method() {
-        Some(Method::Discover) if request.session().is_none() => {
-            RpcError::method_not_found(request.view().method_name()).into()
-        }
-        _ => behind.call(request),
-    };
-    Config::default().with_service("new", server()).with_service("old", old).with_service("far", far.clone())
+impl Drop for Running {
+    fn drop(&mut self) {
+        with_runs(|runs| runs[self.0].is_over = true);
+    }
+}
+
+#[tool(inline, scope = "any")]
+fn guarded(tag: &str) -> &str {
+    Running::begin("guarded", tag, None);
+    tag
 }
 
 #[tool(inline)]
 fn echo(tag: &str) -> &str {
+    Running::begin("echo", tag, None);
     tag
 }
 
 /// Reports before, halfway through and after a wait of `ms`, which is for ever if it is left out.
 #[tool]
 async fn work(tag: String, ms: Option<u16>, context: &Context) -> String {
-    struct Run(usize);
-    impl Drop for Run {
-        fn drop(&mut self) {
-            with_runs(|runs| runs[self.0].1 = false);
-        }
-    }
-    let _run = with_runs(|runs| {
-        runs.push((tag.clone(), true));
-        Run(runs.len() - 1)
-    });
+    let _running = Running::begin("work", &tag, ms);
     for step in 0..3 {
         match ms {
             _ if step == 0 => {}
@@ -117,6 +96,6 @@ async fn greet(tag: String) -> String {
 
 thread_local! {
     static SERVER: Server =
-        Server::new("scripted", "1").tool(echo).tool(work).tool(ask).resource(note).prompt(greet).page_size(2);
-    static RUNS: RefCell<Vec<(String, bool)>> = const { RefCell::new(Vec::new()) };
+        Server::new("scripted", "1").tool(echo).tool(work).tool(ask).tool(guarded).resource(note).prompt(greet).page_size(2);
+    static RUNS: RefCell<Vec<Run>> = const { RefCell::new(Vec::new()) };
 }
