@@ -75,11 +75,11 @@ pub(super) struct Question {
 
 impl Ledger {
     /// The lowest id that the connection is not using. Half of them are strings, which look like the others.
-    pub(super) fn free_id(&self, connection: usize) -> String {
+    pub(super) fn free_id(&self, connection: usize, skipped: usize) -> String {
         let id = |index: usize| {
-            if index % 2 == 0 { format!("{}", index / 2) } else { format!("\"{}\"", index / 2) }
+            if index.is_multiple_of(2) { format!("{}", index / 2) } else { format!("\"{}\"", index / 2) }
         };
-        (2..).map(id).find(|id| self.find(connection, |call| call.id == *id).is_none()).unwrap()
+        (2 + skipped..).map(id).find(|id| self.find(connection, |call| call.id == *id).is_none()).unwrap()
     }
 
     /// Takes a message that came on `connection`, in the response to `post` if that is HTTP.

@@ -88,7 +88,7 @@ impl<'a> Script<'a> {
             callers: std::array::from_fn(|_| (setup.pick(&transports), revision(&mut setup))),
             far_transport: setup.pick(&[FarTransport::Stream, FarTransport::Http, FarTransport::SharedHttp]),
             policy: setup.pick(&Policy::ALL),
-            has_store: setup.below(2) == 1,
+            has_store: setup.below(4) == 1,
             steps: lines.take(MOST_STEPS).map(|mut line| (line.below(4), line.step())).collect(),
         }
     }

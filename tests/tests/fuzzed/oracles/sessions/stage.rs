@@ -46,6 +46,7 @@ struct Connection {
     transport: Transport,
     /// The caller has ended its session, or a restart has.
     may_be_unknown: bool,
+    ids_taken: usize,
 }
 
 impl<'a> Stage<'a> {
@@ -146,7 +147,7 @@ impl<'a> Stage<'a> {
                 }
             }
             Action::CancelUnused => {
-                let cancellation = cancellation(&self.ledger.free_id(connection));
+                let cancellation = cancellation(&self.free_id(connection));
                 self.links[connection].link.send(cancellation, None).await;
             }
             Action::Answer(which, answer) => self.answer(connection, which, answer).await,
@@ -196,7 +197,7 @@ impl<'a> Stage<'a> {
             Transport::Stream => Link::stream(connection, arrivals, self.service.clone(), self.limits),
             _ => Link::http(connection, arrivals, self.endpoint.clone(), principal),
         };
-        self.links.push(Connection { link, revision, transport, may_be_unknown: false });
+        self.links.push(Connection { link, revision, transport, may_be_unknown: false, ids_taken: 0 });
         self.connections[caller] = Some(connection);
         if revision.is_legacy() {
             let call = self.open(connection, Draft::initialize(revision.name()), None);
@@ -237,7 +238,7 @@ impl<'a> Stage<'a> {
 
     /// Enters a request in the ledger. A retry keeps the tag of the call that it continues.
     fn open(&mut self, connection: usize, request: Draft, tag: Option<String>) -> usize {
-        let (index, id) = (self.ledger.calls.len(), self.ledger.free_id(connection));
+        let (index, id) = (self.ledger.calls.len(), self.free_id(connection));
         let tag = tag.unwrap_or_else(|| format!("@{index}@"));
         self.ledger.calls.push(Call {
             connection,
@@ -254,6 +255,13 @@ impl<'a> Stage<'a> {
             is_approved: false,
         });
         index
+    }
+
+    /// Ids are reused as soon as they are free, except where a cancellation may still be on its way between replicas.
+    fn free_id(&mut self, connection: usize) -> String {
+        let taken = &mut self.links[connection].ids_taken;
+        *taken += 1;
+        self.ledger.free_id(connection, if self.script.has_store { *taken } else { 0 })
     }
 
     fn text(&self, call: usize, more: &str) -> String {
