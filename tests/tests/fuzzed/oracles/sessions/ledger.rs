@@ -14,8 +14,6 @@ pub(super) struct Ledger {
     pub(super) questions: Vec<Question>,
     /// A connection for each line that has no id to answer with.
     pub(super) broken_lines: Vec<usize>,
-    /// The call that finds this out fails if the connection is shared, since it must not turn into a shared session.
-    pub(super) far_has_changed_era: bool,
 }
 
 #[derive(Debug)]
@@ -33,8 +31,7 @@ pub(super) struct Call {
     pub(super) batched: bool,
     /// The HTTP request that carries it.
     pub(super) post: Option<usize>,
-    /// A restart or a lost session may keep its cancellation from its handler.
-    pub(super) is_cut_off: bool,
+    pub(super) reach: Reach,
     /// Those that were in force while it was open. None is, for a call that was refused for its session.
     pub(super) policies: Vec<Policy>,
     pub(super) transport: Transport,
@@ -64,6 +61,14 @@ pub(super) enum State {
     /// The caller has gone without cancelling, so the call may run on.
     Abandoned,
     Over,
+}
+
+/// How far a call's cancellation is sure to get. A restart or a lost session shortens that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reach {
+    Nowhere,
+    Gateway,
+    Handler,
 }
 
 #[derive(Debug)]
@@ -115,9 +120,8 @@ impl Ledger {
         if is_reply {
             assert_ne!(result.is_some(), error.is_some(), "{message}");
             let text = content.and_then(|content| content.elements().next()?.get("text"));
-            let is_excused = !call.must_succeed
-                || self.far_has_changed_era && message.as_str().contains("changed its protocol version");
-            assert!(text.is_some_and(|text| text.says(&call.tag)) || is_excused, "{call:?} got {message}");
+            let succeeded = text.is_some_and(|text| text.says(&call.tag));
+            assert!(succeeded || !call.must_succeed, "{call:?} got {message}");
             call.state = State::Over;
         }
         if kind.is_some_and(|kind| kind.says("input_required")) || !is_reply && id.is_some() {
@@ -139,9 +143,9 @@ impl Ledger {
         }
     }
 
-    pub(super) fn cut_off(&mut self, affects: impl Fn(&Call) -> bool) {
+    pub(super) fn cut_off(&mut self, reach: Reach, affects: impl Fn(&Call) -> bool) {
         for call in self.calls.iter_mut().filter(|call| affects(call)) {
-            (call.is_cut_off, call.must_succeed) = (true, false);
+            (call.reach, call.must_succeed) = (call.reach.min(reach), false);
         }
     }
 
@@ -158,8 +162,9 @@ impl Ledger {
     pub(super) fn settle(&mut self) {
         for call in self.calls.iter_mut().filter(|call| call.state == State::Cancelling) {
             let is_running = with_runs(|runs| runs.iter().any(|run| run.tag == call.tag && !run.is_over));
-            assert!(!is_running || call.is_cut_off, "{call:?} runs on after its cancellation");
-            call.state = if call.batched || call.is_cut_off { State::Abandoned } else { State::Over };
+            assert!(!is_running || call.reach < Reach::Handler, "{call:?} runs on after its cancellation");
+            call.state =
+                if call.batched || call.reach == Reach::Nowhere { State::Abandoned } else { State::Over };
         }
     }
 

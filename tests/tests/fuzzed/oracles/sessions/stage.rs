@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::draft::{Draft, INITIALIZED, cancellation};
 use super::fleet::{Fleet, UPSTREAMS};
-use super::ledger::{Call, Ledger, Question, State};
+use super::ledger::{Call, Ledger, Question, Reach, State};
 use super::link::{Address, Arrival, Event, Link};
 use super::policy::Policy;
 use super::script::{Action, Script, Step, Tool, Transport};
@@ -107,8 +107,7 @@ impl<'a> Stage<'a> {
             Step::RestartFar { downtime, changes_era } => {
                 let Some(fleet) = &self.fleet else { return };
                 let comes_back = fleet.restart_far(Duration::from_millis(downtime), changes_era).await;
-                self.ledger.far_has_changed_era |= changes_era;
-                self.disturb_far(comes_back, self.is_quiet && downtime == 0);
+                self.disturb_far(comes_back, self.is_quiet && downtime == 0 && !changes_era);
             }
             Step::Act(ref action) => self.act(caller, action).await,
         }
@@ -173,16 +172,18 @@ impl<'a> Stage<'a> {
     async fn restart(&mut self) {
         let old = self.endpoint.replace(replica(&self.service, self.limits, &self.database).await);
         tokio::spawn(async move { old.drain().await });
-        self.links.iter_mut().for_each(|connection| connection.may_be_unknown |= !self.script.has_store);
+        for connection in &mut self.links {
+            connection.may_be_unknown |= connection.link.has_session() && !self.script.has_store;
+        }
         let links = &self.links;
-        self.ledger.cut_off(|call| links[call.connection].link.is_http());
+        self.ledger.cut_off(Reach::Nowhere, |call| links[call.connection].link.is_http());
     }
 
-    /// If it `is_clean`, the gateway had no connection to set up, and so has no reason to back off.
+    /// If it `is_clean`, the gateway's connection was idle and is still of use, so it has no reason to back off.
     fn disturb_far(&mut self, comes_back: bool, is_clean: bool) {
         let back = Instant::now() + if is_clean { Duration::ZERO } else { RECOVERY };
         self.far_is_back = self.far_is_back.filter(|_| comes_back).map(|earlier| earlier.max(back));
-        self.ledger.cut_off(|call| call.upstream() == "far");
+        self.ledger.cut_off(Reach::Gateway, |call| call.upstream() == "far");
     }
 
     async fn connect(&mut self, caller: usize) -> usize {
@@ -249,7 +250,7 @@ impl<'a> Stage<'a> {
             must_succeed: false,
             batched: false,
             post: None,
-            is_cut_off: false,
+            reach: Reach::Handler,
             policies: vec![self.policy],
             transport: self.links[connection].transport,
             is_approved: false,
