@@ -114,7 +114,8 @@ impl CallToolResult {
     /// Reads the structured content as a `T`. It fails with the tool's own message if the tool failed, and also if
     /// there is no structured content or it is not a `T`.
     ///
-    /// Before 2026-07-28, servers send a value that is not an object as `{"result": ...}`. That is read too.
+    /// Before 2026-07-28, servers send a value that is not an object as `{"result": ...}`. If the content is not
+    /// a `T` as it stands, the value inside is read.
     ///
     /// ```
     /// use mcpwire::{model::CallToolResult, serde_json::json};
@@ -125,6 +126,8 @@ impl CallToolResult {
     ///     assert_eq!(result.decode::<Vec<u8>>()?, [2, 3]);
     /// }
     /// assert!(result.decode::<String>().is_err());
+    /// result.structured_content = Some(json!({}).into());
+    /// assert!(result.decode::<Option<u8>>().is_err());
     ///
     /// let failure = CallToolResult::error("No such note").decode::<Vec<u8>>();
     /// assert_eq!(failure.unwrap_err().to_string(), "No such note");
@@ -142,7 +145,7 @@ impl CallToolResult {
         let content =
             self.structured_content.as_ref().ok_or("The tool's result has no structured content")?;
         content.decode().or_else(|error| match content.decode() {
-            Ok(Wrapped { result }) if content.is_object() => Ok(result),
+            Ok(Wrapped { result }) if content.get("result").is_some() => Ok(result),
             _ => Err(error.into()),
         })
     }
