@@ -55,9 +55,11 @@ pub(super) fn of_entry(entry: &Node<'_>, policy: &mut Policy) -> Result<(), Conf
 
 /// Whether a restriction in `entry` may be one of the whole file's, which a misplaced brace has put there.
 pub(super) fn may_be_for_all(entry: &Node<'_>) -> bool {
+    // The other lists of tools mean something in an entry too.
+    let only_for_files = TOOL_LISTS.iter().filter(|(path, asks)| *asks || path[0] == "permissions");
     let mut paths = SERVER_LISTS
         .iter()
-        .chain(TOOL_LISTS)
+        .chain(only_for_files)
         .map(|(path, _)| *path)
         .chain(SWITCHES.iter().map(|(path, _)| *path));
     !Way::is_given(entry) || paths.any(|path| matches!(entry.at(path), Ok(Some(_))))

@@ -95,7 +95,9 @@ async fn what_cannot_be_honoured_is_refused_by_name() {
 async fn a_server_that_asks_for_a_sandbox_never_runs_and_the_others_do() {
     let (url, folder) = (serve(offering("s", &["a"])).await, tempfile::tempdir().unwrap());
     let mark = folder.path().join("ran");
-    let boxed = json!({"command": "touch", "args": [mark], "shared": true, "sandboxEnabled": true});
+    let boxed = json!({
+        "command": "touch", "args": [mark], "shared": true, "sandboxEnabled": true, "disabledTools": ["b"],
+    });
     let gateway = Gateway::start(config(json!({"boxed": boxed, "s": {"url": url}}), json!({}))).unwrap();
     let user = User::local(&gateway);
     assert_eq!(user.text("s__a").await, "s a");
