@@ -82,8 +82,8 @@ pub enum Cause {
     /// A message was past the limit of this many bytes.
     #[error("a message is larger than the limit of {0} bytes (max_message)")]
     TooLarge(usize),
-    /// There was no memory for a message.
-    #[error("there was no room for the server's message (max_buffered)")]
+    /// There was no memory for a message, or for a call's connection.
+    #[error("there was no room for the call or for the server's message (max_buffered)")]
     NoRoom,
     /// The notifications of a call piled up unread.
     #[error("more than 4 MiB of notifications were left unread")]
@@ -218,6 +218,11 @@ impl From<LinkError> for RpcError {
     fn from(error: LinkError) -> Self {
         match error.cause() {
             Cause::TooLarge(limit) if error.unsent => return Self::too_large(*limit),
+            Cause::NoRoom if error.unsent => {
+                return Self::internal(
+                    "There was no room for the call, which did not run (max_buffered); retry",
+                );
+            }
             Cause::NoRoom => return crate::reply::no_room_for_reply(),
             _ => {}
         }

@@ -12,7 +12,7 @@ use super::calls::Timeouts;
 use super::inbox::{Arrival, Inbox};
 use super::tie::Claim;
 use super::{Answer, Cause, LinkError, Outgoing, Routing, Transfer, UpstreamError, Wire, handshake};
-use crate::budget::{Charge, Use};
+use crate::budget::{Account, Charge, Use};
 use crate::driver::Output;
 use crate::waitlist::Entry;
 use crate::{Encoded, Request};
@@ -65,13 +65,14 @@ impl Pending {
         if json.len() > limit {
             return Err(LinkError::from(Cause::TooLarge(limit)).unsent());
         }
+        let account = request.and_then(|request| request.caller().account.as_ref());
+        let stream = account.filter(|_| has_own_stream).map(charge_stream).transpose()?;
         if is_in_table {
             let claim = Claim::new(method, request.filter(|_| revision.is_legacy()));
             wire.calls().open(Inbox::new(id, method, request), claim, timeouts)?;
         } else if let Some(reason) = wire.close_reason() {
             return Err(reason.unsent());
         }
-        let account = request.and_then(|request| request.caller().account.as_ref());
         let inbox = has_own_stream.then(|| Inbox::new(id, method, request));
         Ok(Self {
             transfer: wire.transmit(Outgoing { json, id: Some(id), inbox, method, revision, routing }),
@@ -82,9 +83,7 @@ impl Pending {
             cancellable: !stands_alone
                 && !matches!(method, Some(Method::Initialize | Method::Discover | Method::Ping)),
             wants_logs: !stands_alone && request.is_some_and(|request| request.log_level().is_some()),
-            _stream: account
-                .filter(|_| has_own_stream)
-                .map(|account| account.charge(Use::Small, STREAM_STATE)),
+            _stream: stream,
         })
     }
 
@@ -220,6 +219,14 @@ impl Drop for Pending {
             self.cancel();
         }
     }
+}
+
+/// Calls that waited, as for a list of tools, were all admitted before any had a connection, so room is checked again.
+/// The ceiling is higher than at admission, which spares the calls that did not wait.
+#[inline]
+fn charge_stream(account: &Account) -> Result<Charge, LinkError> {
+    let kind = if account.use_of_call(0) == Use::Small { Use::Small } else { Use::Reply };
+    account.try_charge(kind, STREAM_STATE).ok_or_else(|| LinkError::from(Cause::NoRoom).unsent())
 }
 
 /// About what a connection to a server takes, with its buffers and the events of one read.

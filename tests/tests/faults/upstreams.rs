@@ -48,6 +48,27 @@ fn an_upstream_that_stalls_in_large_replies_holds_little_memory_and_not_for_long
     assert!(gateway.process.log().contains("stalled in the middle"), "{}", gateway.process.log());
 }
 
+#[test]
+fn calls_that_waited_for_their_server_leave_room_for_other_callers() {
+    let (upstream, remote) = (TcpListener::bind("127.0.0.1:0").unwrap(), Served::start(""));
+    let url = |address| json!({"url": format!("http://{address}/mcp"), "shared": true});
+    let servers = json!({"stuck": url(upstream.local_addr().unwrap()), "up": url(remote.address)});
+    let limits = "--keys --max-message 400000 --max-buffered 4000000 --queue-timeout 3000";
+    let gateway = Served::gateway(limits, servers);
+    let mut hog = Client::new(gateway.address, Version::Http2, "key-hog");
+    let request = call(1, "stuck__t", json!({"framing": "content-length: 300001"}));
+    let waiting: Vec<_> = (0..100).map(|_| hog.send(&request)).collect();
+    gateway.process.assert_idles();
+    thread::spawn(move || {
+        upstream.incoming().flatten().for_each(|socket| _ = thread::spawn(|| stall(socket)))
+    });
+    gateway.process.assert_idles();
+    gateway.assert_serves();
+    let replies = hog.read_all(waiting);
+    let unsent = replies.iter().filter(|one| one.reply().to_string().contains("did not run (max_buffered)"));
+    assert!((50..100).contains(&unsent.count()));
+}
+
 /// A server that never ends its response to a call, whose argument is the header that frames that response.
 fn stall(socket: TcpStream) -> Option<()> {
     let mut socket = BufReader::new(socket);
