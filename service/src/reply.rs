@@ -212,7 +212,9 @@ impl Reply {
 /// handler's result and the reply together pass that, so each page of each reply would be faulted in again, at three
 /// times the cost of the call. Freeing one larger block, which is never touched, raises the mark.
 fn keep_heap_for(bytes: usize) {
-    static LARGEST: AtomicUsize = AtomicUsize::new(64 << 10);
+    static LARGEST: AtomicUsize = AtomicUsize::new(0);
+    // Smaller replies are made in batches, and freed together.
+    let bytes = bytes.max(1 << 20);
     if bytes > LARGEST.load(Relaxed) && bytes <= 4 << 20 {
         LARGEST.store(bytes, Relaxed);
         drop(std::hint::black_box(Vec::<u8>::with_capacity(2 * bytes)));
