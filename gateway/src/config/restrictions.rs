@@ -16,7 +16,7 @@ pub(super) fn of_entry(entry: &Node<'_>, policy: &mut Policy) -> Result<(), Conf
                 for (key, list) in value.members()? {
                     match key {
                         "include" => allow_only(&list, policy)?,
-                        "exclude" => policy.deny.extend(rules::rules(&list)?),
+                        "exclude" => deny(&list, policy)?,
                         _ if list.boolean() == Ok(true) => {}
                         _ => return Err(refusal(&list)),
                     }
@@ -27,7 +27,7 @@ pub(super) fn of_entry(entry: &Node<'_>, policy: &mut Policy) -> Result<(), Conf
                 allow_only(&value, policy)?
             }
             "disabledtools" | "excludetools" | "excludedtools" | "disallowedtools" | "blockedtools"
-            | "deniedtools" => policy.deny.extend(rules::rules(&value)?),
+            | "deniedtools" => deny(&value, policy)?,
             "defaulttoolsapprovalmode" | "requireapproval" => match value.text().unwrap_or_default().as_str()
             {
                 "approve" | "auto" | "never" | "false" => {}
@@ -55,14 +55,13 @@ pub(super) fn of_entry(entry: &Node<'_>, policy: &mut Policy) -> Result<(), Conf
 
 /// Whether a restriction in `entry` may be one of the whole file's, which a misplaced brace has put there.
 pub(super) fn may_be_for_all(entry: &Node<'_>) -> bool {
-    // The other lists of tools mean something in an entry too.
-    let only_for_files = TOOL_LISTS.iter().filter(|(path, asks)| *asks || path[0] == "permissions");
-    let mut paths = SERVER_LISTS
-        .iter()
-        .chain(only_for_files)
-        .map(|(path, _)| *path)
-        .chain(SWITCHES.iter().map(|(path, _)| *path));
-    !Way::is_given(entry) || paths.any(|path| matches!(entry.at(path), Ok(Some(_))))
+    let at = |path: &[&str]| entry.at(path).ok().flatten();
+    let mut others = SERVER_LISTS.iter().map(|(path, _)| *path).chain(SWITCHES.iter().map(|(path, _)| *path));
+    // A list such as `disabledTools` is at home in an entry too.
+    let has_list = |path: &[&str]| at(path).is_some_and(|list| path.len() > 1 || names_a_server(&list));
+    !Way::is_given(entry)
+        || others.any(|path| at(path).is_some())
+        || TOOL_LISTS.iter().any(|(path, _)| has_list(path))
 }
 
 /// Those of `servers` that the file's lists of servers switch off.
@@ -153,6 +152,20 @@ fn refuse_nested(outer: &[String], object: &Node<'_>) -> Result<(), ConfigError>
         refuse_nested(&path, &value)?;
     }
     Ok(())
+}
+
+fn deny(list: &Node<'_>, policy: &mut Policy) -> Result<(), ConfigError> {
+    if names_a_server(list) {
+        return Err(list.error(
+            r#"this restriction is in a server's entry, where tools are named without "mcp__server__"; remove that, or move the list to the top of the file"#,
+        ));
+    }
+    policy.deny.extend(rules::rules(list)?);
+    Ok(())
+}
+
+fn names_a_server(list: &Node<'_>) -> bool {
+    list.elements().iter().any(|name| name.text().is_ok_and(|name| name.trim().starts_with("mcp__")))
 }
 
 fn allow_only(list: &Node<'_>, policy: &mut Policy) -> Result<(), ConfigError> {

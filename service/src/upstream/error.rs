@@ -116,6 +116,7 @@ impl UpstreamError {
     pub(super) fn logged(self, options: Option<&super::UpstreamOptions>) -> RpcError {
         match self {
             Self::Rpc(error) => error,
+            Self::Link(error) if error.unsent && matches!(error.cause(), Cause::NoRoom) => error.into(),
             Self::Link(error) => {
                 let (server, cause) =
                     (options.and_then(|one| one.name.as_deref()), format!("{:?}", error.cause()));

@@ -222,11 +222,13 @@ impl Drop for Pending {
 }
 
 /// Calls that waited, as for a list of tools, were all admitted before any had a connection, so room is checked again.
-/// The ceiling is higher than at admission, which spares the calls that did not wait.
+/// The ceiling is higher than at admission, which spares the calls that did not wait. A caller with few is never refused.
 #[inline]
 fn charge_stream(account: &Account) -> Result<Charge, LinkError> {
-    let kind = if account.use_of_call(0) == Use::Small { Use::Small } else { Use::Reply };
-    account.try_charge(kind, STREAM_STATE).ok_or_else(|| LinkError::from(Cause::NoRoom).unsent())
+    match account.use_of_call(0) == Use::Small || account.has_room(Use::Reply, STREAM_STATE) {
+        true => Ok(account.charge(Use::Small, STREAM_STATE)),
+        false => Err(LinkError::from(Cause::NoRoom).unsent()),
+    }
 }
 
 /// About what a connection to a server takes, with its buffers and the events of one read.

@@ -126,6 +126,8 @@ async fn settings_among_the_servers_keep_the_gateway_from_starting() {
         ("auditLog", &json!("audit.jsonl")),
         ("permissions", &json!({"deny": ["mcp__s__a"]})),
         ("deniedMcpServers", &json!(["s"])),
+        ("disallowedTools", &json!(["mcp__s__a"])),
+        ("tools", &json!({"exclude": ["a"], "sandbox": "docker"})),
     ] {
         for servers in [json!({"s": {"url": url}, key: value}), json!({"s": {"url": url, key: value}})] {
             assert!(Gateway::start(config(servers.clone(), json!({}))).is_err(), "{servers}");
