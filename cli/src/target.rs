@@ -137,10 +137,15 @@ impl Target {
         Ok(trace)
     }
 
+    fn sends_authorization(&self) -> bool {
+        headers(&self.header).iter().flatten().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
+    }
+
     /// Adds the next step to an error of the client.
     fn advise(&self, error: Error) -> Error {
         let Some(failure) = error.downcast_ref::<ClientError>() else { return error };
         let step = match (failure, failure.link_cause()) {
+            (_, Some(Cause::Unreachable(why))) if why.contains("certificate") => return error,
             (_, Some(Cause::Unreachable(_))) if self.url.is_some() => {
                 "Check that the server is running, and that --url is its endpoint, such as http://127.0.0.1:8080/mcp"
             }
@@ -155,6 +160,9 @@ impl Target {
             }
             (_, Some(Cause::Unauthorized { .. })) if self.config.is_some() => {
                 "Check this server's \"headers\" in the config file"
+            }
+            (_, Some(Cause::Unauthorized { .. })) if self.sends_authorization() => {
+                "Check that the key or token in --header is current, and has the scopes that the call needs"
             }
             (_, Some(Cause::Unauthorized { .. })) => {
                 "If the server takes a key, pass it with --header 'Authorization: Bearer KEY'"

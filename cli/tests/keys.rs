@@ -71,6 +71,8 @@ fn a_client_without_a_key_is_told_how_to_send_one() {
     let list = format!("list --url http://{}/mcp", serving.split('/').nth(2).unwrap());
     let complaint = run(folder.path(), &list).unwrap_err();
     assert!(complaint.contains("send its key") && !complaint.contains("login"), "{complaint}");
+    let refused = mcpwire(folder.path(), &list).args(["-H", "Authorization: Bearer old"]).output().unwrap();
+    assert!(String::from_utf8(refused.stderr).unwrap().contains("in --header is current"));
 }
 
 #[test]
@@ -118,6 +120,40 @@ fn a_hangup_reloads_the_certificate_and_a_bad_one_is_reported() {
         std::fs::write(&file, text).unwrap();
         kill_process(Pid::from_child(&demo.0), Signal::HUP).unwrap();
         assert!(said.next().unwrap().starts_with(line), "{line}");
+    }
+}
+
+#[test]
+fn a_failure_of_tls_names_its_remedy() {
+    let folder = tempfile::tempdir().unwrap();
+    let make = |file: &str, is_ca| {
+        let (mut params, key) = (
+            rcgen::CertificateParams::new(["localhost".to_owned()]).unwrap(),
+            rcgen::KeyPair::generate().unwrap(),
+        );
+        params.distinguished_name.push(rcgen::DnType::CommonName, file);
+        params.is_ca = is_ca;
+        let both = params.self_signed(&key).unwrap().pem() + &key.serialize_pem();
+        std::fs::write(folder.path().join(file), both).unwrap();
+    };
+    make("leaf.pem", rcgen::IsCa::NoCa);
+    make("ca.pem", rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained));
+    for (served, trusted, scheme, remedy) in [
+        ("leaf.pem", "ca.pem", "https", "set SSL_CERT_FILE to the issuer's"),
+        ("ca.pem", "ca.pem", "https", "CA:FALSE"),
+        ("leaf.pem", "missing.pem", "https", "missing.pem"),
+        ("leaf.pem", "leaf.pem", "http", "must start with https"),
+    ] {
+        let mut demo =
+            mcpwire(folder.path(), &format!("demo --http 0 --tls-cert {served} --tls-key {served}"));
+        let mut demo = Running(demo.stderr(Stdio::piped()).spawn().unwrap());
+        let mut said = BufReader::new(demo.0.stderr.take().unwrap()).lines();
+        let serving = said.next().unwrap().unwrap();
+        let port = serving.split(['/', ':']).nth(4).unwrap();
+        let mut list = mcpwire(folder.path(), &format!("list --url {scheme}://localhost:{port}/mcp"));
+        let output = list.env("SSL_CERT_FILE", trusted).env_remove("SSL_CERT_DIR").output().unwrap();
+        let complaint = String::from_utf8(output.stderr).unwrap();
+        assert!(complaint.contains(remedy) && !complaint.contains("is running"), "{complaint}");
     }
 }
 

@@ -12,7 +12,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use mcpwire_service::upstream::{Cause, LinkError};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
+use tokio_rustls::rustls::{CertificateError, ClientConfig, RootCertStore, crypto};
 use tower_service::Service;
 use url::Url;
 
@@ -65,7 +65,10 @@ impl Connector {
     pub(super) async fn connect(&self) -> Result<Box<dyn Socket>, LinkError> {
         let (reason, is_permanent) = match tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await {
             Ok(Ok(socket)) => return Ok(socket),
-            Ok(Err(error)) => (super::explain(&*error), is_bad_certificate(&error)),
+            Ok(Err(error)) => match bad_certificate(&error) {
+                Some(fault) => (super::explain(&*error) + remedy(fault), true),
+                None => (super::explain(&*error), false),
+            },
             Err(_) => (format!("no connection within {CONNECT_TIMEOUT:?}"), false),
         };
         let way = self.proxy.as_ref().map(|proxy| format!(" through the proxy {}", proxy.uri()));
@@ -121,9 +124,24 @@ async fn dial<S: Service<Uri, Error: Into<Failure>>>(
     service.call(to.clone()).await.map_err(Into::into)
 }
 
-fn is_bad_certificate(error: &Failure) -> bool {
-    let inner = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
-    matches!(inner, Some(tokio_rustls::rustls::Error::InvalidCertificate(_)))
+fn bad_certificate(error: &Failure) -> Option<&CertificateError> {
+    match error.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref()? {
+        tokio_rustls::rustls::Error::InvalidCertificate(fault) => Some(fault),
+        _ => None,
+    }
+}
+
+fn remedy(fault: &CertificateError) -> &'static str {
+    match fault {
+        CertificateError::UnknownIssuer => {
+            "; to trust its issuer, set SSL_CERT_FILE to the issuer's certificate"
+        }
+        // rustls has no variant for this, though it is what `openssl req -x509` makes by default.
+        CertificateError::Other(other) if other.to_string().contains("CaUsedAsEndEntity") => {
+            "; the server's certificate is marked as a CA's, so make it again with basicConstraints=CA:FALSE"
+        }
+        _ => "",
+    }
 }
 
 /// The system's roots are read once, at the first https connection.
@@ -133,11 +151,11 @@ async fn tls() -> Result<&'static TlsConnector, Failure> {
         return Ok(tls);
     }
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(
-        tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?.certs,
-    );
+    let loaded = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?;
+    roots.add_parsable_certificates(loaded.certs);
     if roots.is_empty() {
-        return Err("the system has no root certificates; install them, or set SSL_CERT_FILE".into());
+        let why = loaded.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
+        return Err(format!("there are no root certificates{why}; install them, or set SSL_CERT_FILE").into());
     }
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake or NASM")]
     let mut config = ClientConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()))
