@@ -67,7 +67,6 @@ impl Job<'_> {
         let (first, right) = printed.split_once('\n').context("it printed no result")?;
         check_result(self.workload, &serde_json::from_str(first)?)?;
         ensure!(right.trim().parse() == Ok(calls), "it counted {:?} right answers of {calls}", right.trim());
-        // One figure is rounded down to a tick, and the other lacks the threads that have ended.
-        Ok((wall, process.cpu()?.max(process.exact_cpu()?)))
+        Ok((wall, process.cpu()?))
     }
 }

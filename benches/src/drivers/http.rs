@@ -181,9 +181,9 @@ impl Server {
             .with(shape)
             .with(header_options(&self.workload, &self.caller))
             .with([format!("-n{calls}"), format!("-d{}", request.path().display()), self.listening.url()]);
-        let before = self.listening.process.exact_cpu()?;
+        let before = self.listening.process.cpu()?;
         let printed = h2load.output_within(self.cores.other, length).context("h2load failed")?;
-        let cpu = self.listening.process.exact_cpu()?.saturating_sub(before);
+        let cpu = self.listening.process.cpu()?.saturating_sub(before);
         let all_right = [format!(" {calls} 2xx"), format!("({}) data", calls * self.response.body.len())];
         ensure!(all_right.iter().all(|words| printed.contains(words)), "a call failed: {printed}");
         Ok(cpu.as_secs_f64() * 1e6 / calls as f64)
@@ -227,12 +227,12 @@ impl Server {
     /// `None` if fewer than four calls a connection ended.
     fn run_wrk(&self, connections: usize, length: Duration) -> Result<Option<Load>> {
         let (wrk, _files) = self.wrk(&self.workload, &self.caller, connections, length)?;
-        let before = self.listening.process.exact_cpu()?;
+        let before = self.listening.process.cpu()?;
         // wrk's own clock counts whole seconds, but it also reports when it is interrupted.
         let mut wrk = wrk.start(self.cores.other, length)?;
         wrk.interrupt_after(length)?;
         let printed = wrk.finish().context("wrk failed")?;
-        let cpu = self.listening.process.exact_cpu()?.saturating_sub(before);
+        let cpu = self.listening.process.cpu()?.saturating_sub(before);
 
         let figures = printed.lines().last().unwrap_or_default().split_whitespace().flat_map(str::parse);
         let [calls, failed, bytes, micros] = figures.collect::<Vec<f64>>()[..] else {

@@ -111,23 +111,16 @@ pub(super) struct Process {
 }
 
 impl Process {
-    /// The CPU time of all its threads and none of its children, to a clock tick. Readable after it exits.
+    /// The CPU time of all its threads, ended ones too, and of none of its children. Readable after it exits.
+    #[cfg(target_os = "linux")]
     pub(super) fn cpu(&self) -> Result<Duration> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let (_, fields) = stat.rsplit_once(')').context("an unknown format in /proc")?;
-        let user_and_system = fields.split_whitespace().skip(11).take(2);
-        let ticks = user_and_system.map(str::parse::<u64>).sum::<Result<u64, _>>()?;
-        Ok(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
+        let pid = nix::unistd::Pid::from_raw(self.child.id().try_into()?);
+        Ok(nix::time::clock_getcpuclockid(pid)?.now()?.into())
     }
 
-    /// The CPU time of the threads that are still there, to a nanosecond.
-    pub(super) fn exact_cpu(&self) -> Result<Duration> {
-        let of_thread = |thread: std::io::Result<fs::DirEntry>| {
-            // The thread may have ended since it was listed.
-            let figures = fs::read_to_string(thread?.path().join("schedstat")).unwrap_or("0".into());
-            Ok(Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?))
-        };
-        fs::read_dir(format!("/proc/{}/task", self.child.id()))?.map(of_thread).sum()
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn cpu(&self) -> Result<Duration> {
+        anyhow::bail!("reading another process's CPU time needs Linux")
     }
 
     /// The bytes in a field of the kernel's `status` file, such as `VmRSS:`.

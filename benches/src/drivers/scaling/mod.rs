@@ -59,7 +59,7 @@ pub struct Usage {
 
 impl Usage {
     fn of(process: &Process) -> Result<Self> {
-        Ok(Self { cpu: process.exact_cpu()?, memory: process.memory("VmHWM:")? })
+        Ok(Self { cpu: process.cpu()?, memory: process.memory("VmHWM:")? })
     }
 
     fn beyond(self, idle: Self) -> Self {
