@@ -37,7 +37,7 @@ export function requirements(revision: string, leg: Leg): { scored: string[]; un
 
 /** Runs a revision's requirements, and reports each of the `wanted` scenarios as a test of its own. */
 export async function conform(t: TestContext, revision: string, leg: Leg, args: string[], wanted: string[]) {
-  const results = scratchFolder(t);
+  const results = scratchFolder();
   const suite = run(["conformance", leg, ...args, "--requirements", revision, "--output-dir", results]);
   // The scenarios say better what failed than the exit status does, so that is looked at last.
   await suite.catch(() => undefined);

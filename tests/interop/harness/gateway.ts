@@ -12,7 +12,7 @@ export function entry(target: Target): object {
 
 /** The path of a config file that lists these servers. */
 export function configFile(t: TestContext, mcpServers: Record<string, object>): string {
-  const file = path.join(scratchFolder(t), "mcp.json");
+  const file = path.join(scratchFolder(), "mcp.json");
   writeFileSync(file, JSON.stringify({ mcpServers }));
   return file;
 }

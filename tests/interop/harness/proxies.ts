@@ -101,7 +101,7 @@ export function nginx(name: string, streams: boolean, ...edits: [string, string]
 
 /** Starts a host for the length of a test. It must live that long, and nginx must raise no alert. */
 export async function startProxy(t: TestContext, host: Host, server = mcpwire("demo")): Promise<Proxy> {
-  const folder = scratchFolder(t);
+  const folder = scratchFolder();
   const shared = server[1] === "demo" ? ["--store", path.join(folder, "sessions.db")] : [];
   const start = async () => tap(t, await serve(t, [...server, "--http", ANY_PORT, ...shared]));
   const [general, maths] = [await start(), await start()];

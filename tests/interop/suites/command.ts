@@ -49,8 +49,8 @@ for (const [transport, endpoint] of Object.entries({ stdio: "", streamableHttp: 
   });
 }
 
-test("server-filesystem, from a config file", (t) => {
-  const folder = realpathSync(scratchFolder(t));
+test("server-filesystem, from a config file", () => {
+  const folder = realpathSync(scratchFolder());
   const [config, note] = [path.join(folder, "mcp.json"), path.join(folder, "note.txt")];
   const files = { command: "node", args: [reference("filesystem"), "${workspaceFolder}"] };
   writeFileSync(config, JSON.stringify({ mcpServers: { files } }));

@@ -53,7 +53,7 @@ test("SIGHUP reloads under a running call, and a bad file changes nothing", asyn
 
 /** A gateway whose child ignores SIGTERM, and stays after the end of its input. */
 async function withStubbornChild(t: TestContext) {
-  const cwd = scratchFolder(t);
+  const cwd = scratchFolder();
   const script = `trap '' TERM; echo $$ >id; "$@"; exec sleep 60`;
   const launched = await launch(t, { s: { ...entry(["sh", "-c", script, "sh", ...mcpwire("demo")]), cwd } });
   await launched.call("s__echo", { text: "a" });

@@ -28,7 +28,7 @@ for (const caller of ERAS) {
         for (const [scenario, why] of Object.entries(excused)) t.diagnostic(`${scenario} cannot apply: ${why}`);
         const wanted = all.filter((scenario) => !(scenario in excused));
         // With this, the suite also fails if an excused scenario passes.
-        const baseline = path.join(scratchFolder(t), "expected.yaml");
+        const baseline = path.join(scratchFolder(), "expected.yaml");
         writeFileSync(baseline, JSON.stringify({ server: Object.keys(excused) }));
 
         const server = entry(await reach(t, conformanceServer(), transport));

@@ -22,7 +22,7 @@ import { scratchFolder } from "../harness/scratch.ts";
 const SCRIPT = path.join(import.meta.dirname, "gateway_peers.py");
 
 function folderWithNote(t: TestContext, text: string) {
-  const folder = realpathSync(scratchFolder(t));
+  const folder = realpathSync(scratchFolder());
   writeFileSync(path.join(folder, "note.txt"), text);
   return { folder, note: path.join(folder, "note.txt") };
 }

@@ -11,7 +11,7 @@ for (const era of ERAS) {
     const options = ["--protocol-era", era, "--method", method, ...args];
     // The Inspector keeps its settings in the home folder.
     return JSON.parse(
-      await run(["mcp-inspector", "--cli", ...example("notes"), ...options], { HOME: scratchFolder(t) }),
+      await run(["mcp-inspector", "--cli", ...example("notes"), ...options], { HOME: scratchFolder() }),
     );
   };
 

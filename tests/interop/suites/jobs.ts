@@ -6,7 +6,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, truncateSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { describe, test, type TestContext } from "node:test";
+import { describe, test } from "node:test";
 
 import { CLIENTS, eventually, textOf } from "../harness/clients.ts";
 import { entry, gateway } from "../harness/gateway.ts";
@@ -15,8 +15,8 @@ import { conformanceServer, example, mcpwire, reach, run } from "../harness/prog
 import { scratchFolder } from "../harness/scratch.ts";
 
 /** A folder of random files, and what hashing it must give. */
-function tree(t: TestContext): { root: string; sums: string } {
-  const root = scratchFolder(t);
+function tree(): { root: string; sums: string } {
+  const root = scratchFolder();
   mkdirSync(path.join(root, "deep"));
   const lines = ["a.bin", "deep/b.bin", "deep/c.bin"].map((name, at) => {
     const bytes = randomBytes(at * 1_000_000);
@@ -29,15 +29,15 @@ function tree(t: TestContext): { root: string; sums: string } {
 for (const { name, connect } of CLIENTS) {
   describe(`checksums, ${name}`, () => {
     test("hashes within the call for a client without tasks, and keeps to its root", async (t) => {
-      const { root, sums } = tree(t);
+      const { root, sums } = tree();
       const { call } = await connect(t, example("checksums", root));
       assert.equal(textOf(await call("hash_tree")), sums);
       assert.equal((await call("hash_tree", { folder: ".." })).isError, true);
     });
 
     test("gives a polled job's result to a later process on the same store", async (t) => {
-      const { root, sums } = tree(t);
-      const command = example("checksums", root, path.join(scratchFolder(t), "jobs.db"));
+      const { root, sums } = tree();
+      const command = example("checksums", root, path.join(scratchFolder(), "jobs.db"));
       const first = await connect(t, command);
       const job = await start(first, "start_hashing");
       await status(first, job, /has finished/);
@@ -48,7 +48,7 @@ for (const { name, connect } of CLIENTS) {
     });
 
     test("shows progress, and keeps what was hashed before a stop", async (t) => {
-      const { root, sums } = tree(t);
+      const { root, sums } = tree();
       // It takes no room, and far longer to read than the test lasts.
       writeFileSync(path.join(root, "sparse.bin"), "");
       truncateSync(path.join(root, "sparse.bin"), 2 ** 40);
@@ -62,7 +62,7 @@ for (const { name, connect } of CLIENTS) {
 }
 
 test("the command follows a task, directly and through the gateway", async (t) => {
-  const { root, sums } = tree(t);
+  const { root, sums } = tree();
   const server = example("checksums", root);
   for (const target of [server, gateway(t, { files: { ...entry(server), prefix: "" } })]) {
     assert.equal(await run(mcpwire("call", "hash_tree", "--", ...target)), `${sums}\n`);

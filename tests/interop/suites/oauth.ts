@@ -87,7 +87,7 @@ async function protectedDemo(t: TestContext) {
   const issuer = await startIssuer(t, url);
   const auth = ["--auth", "oauth", "--issuer", issuer.url, "--resource", url, "--advertise-scope", SCOPE];
   await serve(t, mcpwire("demo", "--http", address, ...auth));
-  const folder = scratchFolder(t);
+  const folder = scratchFolder();
   const env = { MCPWIRE_TOKENS: path.join(folder, "tokens.json") };
   const add = async () => (await run(mcpwire("call", "add", "a=2", "b=3", "--url", url), env)).trim();
   return { url, issuer, folder, env, add };

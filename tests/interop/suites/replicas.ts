@@ -17,7 +17,7 @@ const form = () => ({ action: "accept" as const, content: { name: "Ada", color: 
 
 /** Gateways that take API keys, each with the fixtures as its child. */
 async function gateways(t: TestContext, childRevision: string) {
-  const config = path.join(scratchFolder(t), "mcp.json");
+  const config = path.join(scratchFolder(), "mcp.json");
   const child = { command: conformanceServer()[0], prefix: "", protocolVersion: childRevision };
   writeFileSync(config, JSON.stringify({ mcpServers: { child } }));
   const started = await cluster(t, mcpwire("gateway", "--config", config, "--auth", "keys"));

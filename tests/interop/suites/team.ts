@@ -33,7 +33,7 @@ async function refusal(call: ReturnType<Session["call"]>): Promise<string> {
 }
 
 test("a gateway for a team", async (t) => {
-  const folder = realpathSync(scratchFolder(t));
+  const folder = realpathSync(scratchFolder());
   const srv = path.join(folder, "srv");
   mkdirSync(path.join(srv, "docs/drafts"), { recursive: true });
   const issuer = await startExchanger(t, "gateway:exchange-secret");
