@@ -3,10 +3,14 @@
 use std::cell::RefCell;
 use std::io;
 
+use tokio::io::{AsyncRead, AsyncWrite};
+
 use super::connection::Socket;
 
 /// Has `dial` make every connection that this thread opens from now on, whatever its URL.
-pub fn dial_with<S: Socket + 'static>(dial: impl Fn() -> io::Result<S> + 'static) {
+pub fn dial_with<S: AsyncRead + AsyncWrite + Send + Unpin + 'static>(
+    dial: impl Fn() -> io::Result<S> + 'static,
+) {
     DIAL.set(Some(Box::new(move || Ok(Box::new(dial()?)))));
 }
 
