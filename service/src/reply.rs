@@ -209,15 +209,15 @@ impl Reply {
 /// Has glibc's allocator keep enough free memory to make the next reply of this size.
 ///
 /// It gives the top of its heap back to the system once that is twice the largest block that it has seen freed. A
-/// handler's result and the reply together pass that, so each page of each reply would be faulted in again, at three
-/// times the cost of the call. Freeing one larger block, which is never touched, raises the mark.
+/// handler's result, the reply and the buffers that it outgrew pass that, so each page of each reply would be faulted
+/// in again, at three times the cost of the call. Freeing one larger block, which is never touched, raises the mark.
 fn keep_heap_for(bytes: usize) {
     static LARGEST: AtomicUsize = AtomicUsize::new(0);
     // Smaller replies are made in batches, and freed together.
-    let bytes = bytes.max(1 << 20);
+    let bytes = bytes.max(512 << 10);
     if bytes > LARGEST.load(Relaxed) && bytes <= 4 << 20 {
         LARGEST.store(bytes, Relaxed);
-        drop(std::hint::black_box(Vec::<u8>::with_capacity(2 * bytes)));
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(4 * bytes)));
     }
 }
 
