@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use mcpwire::prelude::*;
 use mcpwire::serde_json::{self, Value};
 use mcpwire::{Client, ClientError};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Builder;
 
 /// Cuts a text to at most `limit` bytes.
 #[tool]
@@ -21,15 +21,15 @@ fn server() -> Server {
     Server::new("texts", "1.0.0").tool(shorten)
 }
 
-static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
-static CLIENT: LazyLock<Client> = LazyLock::new(|| RUNTIME.block_on(Client::in_process(server())).unwrap());
+static SERVER: LazyLock<Server> = LazyLock::new(server);
 
 // A server survives a panic in a tool, but under libFuzzer any panic is a crash.
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let Some((name, arguments)) = input.split_once(' ') else { return };
     let Ok(arguments @ Value::Object(_)) = serde_json::from_str(arguments) else { return };
-    match RUNTIME.block_on(CLIENT.call_tool(name, &arguments).into_future()) {
+    // Each input has its own client: the leak checker takes the spent buffers of one that lives on for lost.
+    let call = async { Client::in_process(SERVER.clone()).await?.call_tool(name, &arguments).await };
+    match Builder::new_current_thread().enable_time().build().unwrap().block_on(call) {
         // Say here what your results must be.
         Ok(result) if !result.is_error() => {
             assert!(arguments["limit"].as_u64().is_none_or(|limit| result.text().len() as u64 <= limit));

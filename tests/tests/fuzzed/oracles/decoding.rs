@@ -1,6 +1,5 @@
 //! Tool arguments and a client's results, which simd-json decodes, against serde_json.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
@@ -9,7 +8,6 @@ use mcpwire::{Client, Method, Server};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::runtime::Runtime;
 
 use super::probe::Probe;
 use super::reading::{Reading, same};
@@ -30,18 +28,24 @@ pub fn check(input: &[u8]) {
         }
         if reading.as_written.is_object() {
             compare(&reading, rig.typed.call(text));
-            RESULT.set(text.trim().to_owned());
-            rig.runtime.block_on(check_result(&rig.client, &reading));
+            super::virtual_time().block_on(check_result(rig.server.clone(), text.trim(), &reading));
         }
     });
 }
 
-async fn check_result(client: &Client, reading: &Reading) {
+async fn check_result(server: Server, result: &str, reading: &Reading) {
     let has = |name| reading.as_written.get(name).is_some();
     // Any other type is a question, a task or an error.
     if has("resultType") && (reading.as_written["resultType"] != "complete" || reading.repeats) {
         return;
     }
+    let result = Vec::from(result);
+    let service = move |request: &Request| match request.method() {
+        Some(Method::Discover) => server.call(request),
+        _ => Call::from(Reply::new(result.clone())),
+    };
+    // Each input has its own client: the leak checker takes the spent buffers of one that lives on for lost.
+    let client = Client::in_process(service).await.unwrap();
     if has("content") {
         compare_result(reading, client.call_tool("any", ()).await);
     } else if has("messages") {
@@ -130,23 +134,17 @@ struct Rig {
     untyped: Probe<Value>,
     /// Its schema lets everything through, so that the decoder alone judges.
     typed: Probe<Typed>,
-    client: Client,
-    runtime: Runtime,
+    /// It answers the client's first request.
+    server: Server,
 }
 
 impl Rig {
     fn new() -> Self {
-        let (runtime, server) = (super::virtual_time(), Server::new("results", "1"));
-        let service = move |request: &Request| match request.method() {
-            Some(Method::Discover) => server.call(request),
-            _ => Call::from(Reply::new(RESULT.take().into_bytes())),
-        };
         Self {
             untyped: Probe::tool(json!({"type": "object", "properties": {"number": {"type": "integer"}}}))
                 .unwrap(),
             typed: Probe::tool(json!({"type": "object"})).unwrap(),
-            client: runtime.block_on(Client::in_process(service)).unwrap(),
-            runtime,
+            server: Server::new("results", "1"),
         }
     }
 }
@@ -154,8 +152,5 @@ impl Rig {
 const BY_INDEX: &str = "`, expected variant identifier";
 
 thread_local! {
-    // Leaked, since a runtime cannot shut down once tokio's own thread-locals are gone.
-    static RIG: &'static Rig = Box::leak(Box::new(Rig::new()));
-    /// What the client's server answers next.
-    static RESULT: RefCell<String> = const { RefCell::new(String::new()) };
+    static RIG: Rig = Rig::new();
 }
