@@ -111,12 +111,18 @@ impl Feed {
     /// The same for a name that is not in the list, unless that was just done. A server may not report a change, or
     /// its report may be slower than the caller's next call.
     pub(crate) fn look_again(self: &Arc<Self>, kind: Kind) {
-        let mut state = self.state.lock();
-        let last = &mut state.slots[kind as usize].looked_again;
-        let is_due = last.is_none_or(|last| last.elapsed() >= BETWEEN_LOOKS);
-        *last = if is_due { Some(Instant::now()) } else { *last };
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let slot = &mut state.slots[kind as usize];
+        if slot.looked_again.is_some_and(|last| now < last + BETWEEN_LOOKS) {
+            return;
+        }
+        slot.looked_again = Some(now);
+        if slot.was_missed {
+            // A listing does not wait for a server that has failed to list, but this call cannot do without it.
+            slot.fetching = slot.fetching.map(|until| until.max(now + AFTER_A_CHANGE));
+        }
         drop(state);
-        if is_due && self.instance.phase() == Phase::Up {
+        if self.instance.phase() == Phase::Up {
             self.invalidate(kind);
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use mcpwire::Method;
+use mcpwire::{Method, RpcError};
 use mcpwire_gateway::{Config, Gateway};
 use mcpwire_service::{Call, Encoded, Request, Service};
 use serde_json::json;
@@ -92,6 +92,20 @@ async fn lists_and_unknown_names_wait_ten_seconds_and_known_names_not_at_all() {
     assert_eq!(user.tools().await, ["late__t", "slow__t", "quick__t"]);
     gateway.shutdown().await;
     assert!(!gateway.is_ready());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_call_succeeds_once_a_server_that_failed_to_list_is_well() {
+    let well = Instant::now() + Duration::from_secs(5);
+    let server = scripted(move |request| match request.method() {
+        Some(Method::ListTools) if Instant::now() < well => RpcError::internal("not yet").into(),
+        Some(Method::ListTools) => reply(listing(&["t"])),
+        _ => saying("done"),
+    });
+    let user = User::local(&Gateway::start(Config::default().with_service("s", server)).unwrap());
+    assert_eq!(user.text("s__t").await, r#"The server "s" fails at tools/list; retry in 1 second"#);
+    sleep(Duration::from_secs(6)).await;
+    assert_eq!(user.text("s__t").await, "done");
 }
 
 #[tokio::test(start_paused = true)]
