@@ -190,8 +190,8 @@ fn parse<'h, 'b>(
         Ok(Status::Complete(length)) => Ok(Some((length, response))),
         Ok(Status::Partial) if input.len() < LONGEST_HEAD => Ok(None),
         Ok(Status::Partial) | Err(httparse::Error::TooManyHeaders) => Err("its head is too long"),
-        // A TLS alert.
-        Err(_) if input.starts_with(b"\x15\x03") => {
+        // The first byte of a TLS alert, which may be all that has come.
+        Err(_) if input.starts_with(b"\x15") => {
             Err("the server speaks TLS, so its URL must start with https")
         }
         Err(_) => Err("its head is not valid HTTP/1.1"),
