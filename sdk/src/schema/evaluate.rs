@@ -159,7 +159,9 @@ impl<'w, 'v> Walk<'w, 'v> {
 
     fn apply_all(&mut self, schema: &Subschema, item: Item<'v>, outer: &mut Evaluated) -> Checked {
         self.depth += 1;
-        if self.depth > SHALLOW && stack_position().abs_diff(self.stack_base) > MOST_STACK {
+        if self.depth > SHALLOW
+            && (self.depth > DEEPEST || stack_position().abs_diff(self.stack_base) > MOST_STACK)
+        {
             return Err(Exhausted::Depth);
         }
         let mut own = Evaluated::default();
@@ -503,6 +505,8 @@ impl Evaluated {
 const MOST_STACK: usize = 768 << 10;
 /// Up to this depth the stack is not measured. AddressSanitizer moves locals off it, so their addresses mislead.
 const SHALLOW: usize = 64;
+/// Ends the nesting where those addresses never would.
+const DEEPEST: usize = 2048;
 const MOST_FAULTS: usize = 8;
 const MOST_EXPLAINED: usize = 64;
 const FEW_REFERENCES: usize = 256;
