@@ -172,14 +172,15 @@ impl Router {
 
     /// Forgets the callers who have sent nothing since this was last called.
     pub(crate) fn tidy(&self) {
-        for member in &self.setup().members {
-            member.roster.tidy();
-            member.capacity.tidy();
-        }
+        // First, because a caller's cached routes hold its shares and its personal servers.
         for cache in self.cache.iter() {
             let unused: Vec<_> =
                 cache.lock().extract_if(|_, cached| !std::mem::take(&mut cached.was_used)).collect();
             drop(unused);
+        }
+        for member in &self.setup().members {
+            member.roster.tidy();
+            member.capacity.tidy();
         }
     }
 

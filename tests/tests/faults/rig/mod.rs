@@ -20,8 +20,8 @@ pub(crate) use process::{Process, group_is_alive};
 pub(crate) use served::{PUPPET, Served, puppet};
 pub(crate) use setup::{Setup, Tools, in_every_setup};
 
-/// How long anything may take. Only a hang should reach it.
-pub(crate) const DEADLINE: Duration = Duration::from_secs(120);
+/// How long anything may take. Only a hang should reach it. A gateway forgets a departed caller within two minutes.
+pub(crate) const DEADLINE: Duration = Duration::from_secs(150);
 
 /// A running server, on either transport.
 pub(crate) trait Subject: Sized {
